@@ -1,0 +1,1 @@
+"""Word times, token times and chunk targets."""

@@ -1,0 +1,1 @@
+"""ESPnet-style entry points, run with python -m."""

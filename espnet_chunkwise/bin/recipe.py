@@ -1,0 +1,47 @@
+"""The stages behind asr.sh, run in the recipe's folder."""
+
+import importlib
+import sys
+import time
+from collections.abc import Sequence
+from types import ModuleType
+
+from espnet_chunkwise.errors import exit_on_user_error
+from espnet_chunkwise.recipe.options import parse_options
+
+# Stage -> module, function, purpose. A module is imported when its stage runs, because the
+# training stages need ESPnet's tasks, which take seconds.
+STAGES = {
+    1: ("data_stages", "prepare_data", "prepare the corpus, and check the data folders"),
+    2: ("data_stages", "perturb_speed", "add speed-perturbed copies, if asked to"),
+    3: ("data_stages", "format_audio", "convert the audio to one rate and format"),
+    4: ("data_stages", "remove_long_and_short", "leave long and short utterances out of training"),
+    5: ("token_stage", "make_tokens", "make the token list"),
+    9: ("model_stages", "align_words", "get word times, if the model trains on them"),
+    10: ("model_stages", "prepare_targets", "collect statistics, and count labels per chunk"),
+    11: ("model_stages", "train", "train, or resume training"),
+    12: ("decode_stages", "decode", "decode the validation and test sets"),
+    13: ("decode_stages", "score", "score, and write RESULTS.md"),
+    14: ("decode_stages", "pack", "pack the model"),
+}
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"espnet_chunkwise.recipe.{name}")
+
+
+def main(arguments: Sequence[str]) -> None:
+    listing = "".join(f"\n  {number:2}  {stage[2]}" for number, stage in STAGES.items())
+    with exit_on_user_error():
+        options = parse_options(arguments, f"stages:{listing}")
+        stages = {number: STAGES[number] for number in options.stages if number in STAGES}
+        for name in dict.fromkeys(name for name, _, _ in stages.values()):
+            if check_settings := getattr(_module(name), "check_settings", None):
+                check_settings(options)
+        for number, (name, function, purpose) in stages.items():
+            print(f"{time.strftime('%Y-%m-%dT%H:%M:%S')} stage {number}: {purpose}", file=sys.stderr)
+            getattr(_module(name), function)(options)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

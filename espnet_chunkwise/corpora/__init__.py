@@ -1,0 +1,1 @@
+"""Data preparation for the corpora that have a recipe."""

@@ -1,0 +1,1 @@
+"""Kaldi data folders, audio and tokens."""

@@ -1,0 +1,74 @@
+"""Audio from files, commands and arrays, as mono float32 at a chosen rate."""
+
+import io
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from espnet_chunkwise.errors import UserError, located, require
+
+MAX_CHANNELS = 8
+
+
+def parse_rate(fs: int | str) -> int:
+    """ESPnet writes rates as 16000 or 16k."""
+    text = str(fs).lower()
+    number = text.removesuffix("k")
+    require(number.replace(".", "", 1).isdecimal(), f"fs must look like 16000 or 16k, not {fs}")
+    return round(float(number) * (1000 if text.endswith("k") else 1))
+
+
+def to_mono(samples: np.ndarray) -> np.ndarray:
+    """Turn float or 16-bit samples, shaped [time] or [time, channels], into mono float32."""
+    samples = np.asarray(samples)
+    if samples.dtype == np.int16:
+        samples = samples / np.float32(32768)
+    require(samples.dtype.kind == "f", f"samples must be floats or int16, not {samples.dtype}")
+    require(
+        samples.ndim == 1 or (samples.ndim == 2 and 1 <= samples.shape[1] <= MAX_CHANNELS),
+        f"samples must have the shape [time] or [time, channels] with at most {MAX_CHANNELS} "
+        f"channels, not {list(samples.shape)}",
+    )
+    mono = (samples.mean(axis=1) if samples.ndim == 2 else samples).astype(np.float32, copy=False)
+    require(bool(np.isfinite(mono).all()), "the audio holds NaN or infinite samples")
+    return mono
+
+
+def resample(samples: np.ndarray, rate: float, new_rate: float) -> np.ndarray:
+    return samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
+
+
+def open_audio(source: str) -> soundfile.SoundFile:
+    """Open a wav.scp entry: a path, or a shell command that ends in `|` and prints the audio."""
+    if not source.endswith("|"):
+        return open_audio_file(Path(source))
+    result = subprocess.run(source[:-1], shell=True, capture_output=True, stdin=subprocess.DEVNULL)
+    complaint = " ".join(result.stderr.decode(errors="replace").split())[-300:]
+    require(result.returncode == 0, f"`{source}` ended with status {result.returncode}: {complaint}")
+    return _open(io.BytesIO(result.stdout), f"`{source}`")
+
+
+def open_audio_file(path: Path) -> soundfile.SoundFile:
+    require(path.is_file(), f"{path}: no such audio file")
+    return _open(path, path)
+
+
+def _open(file: Path | io.BytesIO, name: object) -> soundfile.SoundFile:
+    try:
+        return soundfile.SoundFile(file)
+    except soundfile.LibsndfileError as error:
+        raise UserError(f"{name}: not readable as audio: {error.error_string}") from None
+
+
+def read_samples(audio: soundfile.SoundFile, count: int = -1, start: int | None = None) -> np.ndarray:
+    """Read `count` samples (all by default) as mono, at the file's own rate."""
+    with located(audio.name if isinstance(audio.name, str) else "the command's output"):
+        try:
+            if start is not None and start != audio.tell():
+                audio.seek(start)
+            return to_mono(audio.read(count, dtype="float32"))
+        except soundfile.LibsndfileError as error:
+            raise UserError(f"the audio is damaged or cut short: {error.error_string}") from None

@@ -1,0 +1,69 @@
+"""Text to token ids and back, for word pieces, characters and words."""
+
+from collections.abc import Iterable, Sequence
+
+import sentencepiece
+
+from espnet_chunkwise.errors import UserError, name_some, require
+
+BLANK, UNKNOWN, END, SPACE = "<blank>", "<unk>", "<sos/eos>", "<space>"
+BLANK_ID = 0
+WORD_START = "▁"
+TOKEN_TYPES = ("bpe", "char", "word")
+
+
+class Vocabulary:
+    """An ESPnet token list with its way of splitting words."""
+
+    def __init__(self, tokens: Sequence[str], token_type: str, bpe_model: bytes | None = None):
+        require(token_type in TOKEN_TYPES, f"token_type is {token_type}, not one of {TOKEN_TYPES}")
+        self.tokens = list(tokens)
+        self.token_type = token_type
+        self.bpe_model = bpe_model
+        self.ids = {token: index for index, token in enumerate(tokens)}
+        require(len(self.ids) == len(tokens), "token_list holds a token twice")
+        require(
+            self.ids.get(BLANK) == BLANK_ID and UNKNOWN in self.ids,
+            f"token_list must start with {BLANK} and hold {UNKNOWN}",
+        )
+        if token_type == "bpe":
+            self._pieces = self._load_pieces()
+
+    def _load_pieces(self) -> sentencepiece.SentencePieceProcessor:
+        require(bool(self.bpe_model), "token_type bpe needs a bpemodel")
+        try:
+            pieces = sentencepiece.SentencePieceProcessor(model_proto=self.bpe_model)
+        except RuntimeError:
+            raise UserError("bpemodel is not a sentencepiece model") from None
+        labels = [pieces.id_to_piece(i) for i in range(len(pieces)) if not pieces.is_control(i)]
+        missing = [piece for piece in labels if piece not in self.ids]
+        require(not missing, f"token_list lacks pieces of bpemodel: {name_some(missing)}")
+        return pieces
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def split(self, text: str) -> list[list[str]]:
+        """The tokens of each word. A space between characters goes with the word after it."""
+        words = text.split()
+        if self.token_type == "word":
+            return [[word] for word in words]
+        if self.token_type == "char":
+            return [[SPACE, *word] if index else [*word] for index, word in enumerate(words)]
+        return [self._pieces.encode_as_pieces(word) for word in words]
+
+    def encode(self, text: str) -> list[int]:
+        unknown = self.ids[UNKNOWN]
+        # `or` also catches a literal <blank> in a transcript, which cannot be a label.
+        return [self.ids.get(token) or unknown for word in self.split(text) for token in word]
+
+    def spelling(self, token: str) -> str:
+        """The text that a token adds, with a space in front if it starts a word."""
+        if self.token_type == "word":
+            return " " + token
+        if self.token_type == "char":
+            return " " if token == SPACE else token
+        return token.replace(WORD_START, " ")
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return " ".join("".join(self.spelling(self.tokens[index]) for index in ids).split())

@@ -1,0 +1,1 @@
+"""The streaming Conformer, from the waveform on."""

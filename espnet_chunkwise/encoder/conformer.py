@@ -1,0 +1,141 @@
+"""The Conformer and FastConformer, streaming or with full context."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from espnet_chunkwise.encoder.attention import Layout, rotations
+from espnet_chunkwise.encoder.block import ConformerBlock
+from espnet_chunkwise.encoder.subsampling import Subsampling
+from espnet_chunkwise.errors import require
+
+
+class Encoded(NamedTuple):
+    top: Tensor
+    """[batch, frames, size]: the last layer, which the joiner reads."""
+    intermediate: Tensor
+    """The same shape, from the layer where labels still stand at their own frames."""
+
+
+class EncoderState(NamedTuple):
+    """What a stream carries between steps. Each tensor has the batch first."""
+
+    position: Tensor
+    attention: Tensor
+    convolution: Tensor
+
+
+class ConformerEncoder(nn.Module):
+    """`forward` and `step` run the same layers, and give the same numbers.
+
+    Both take features with `subsampling - 1` earlier frames in front, for a whole number of
+    chunks. `chunk_size: null` selects full context and centred convolutions.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        *,
+        output_size: int = 512,
+        attention_heads: int = 8,
+        linear_units: int = 2048,
+        num_blocks: int = 17,
+        cnn_module_kernel: int = 15,
+        subsampling: int = 4,
+        subsampling_channels: int = 256,
+        chunk_size: int | None = 15,
+        left_context: int = 15,
+        intermediate_layer: int | None = None,
+        slot_embedding: bool = True,
+        dropout_rate: float = 0.1,
+    ):
+        super().__init__()
+        sizes = (output_size, attention_heads, linear_units, num_blocks, subsampling_channels)
+        require(min(sizes) > 0 and chunk_size != 0, "sizes and counts must be positive")
+        require(
+            output_size % (2 * attention_heads) == 0,
+            f"output_size ({output_size}) must be a multiple of twice attention_heads "
+            f"({attention_heads})",
+        )
+        require(cnn_module_kernel % 2 == 1, f"cnn_module_kernel ({cnn_module_kernel}) must be odd")
+        self.intermediate_layer = (
+            (num_blocks + 1) // 2 if intermediate_layer is None else intermediate_layer
+        )
+        require(
+            1 <= self.intermediate_layer <= num_blocks,
+            f"intermediate_layer ({intermediate_layer}) must be from 1 to num_blocks ({num_blocks})",
+        )
+        self.size = output_size
+        self.heads = attention_heads
+        self.chunk_frames = chunk_size
+        self.left_context = left_context if chunk_size else 0
+        self.convolution_context = (cnn_module_kernel - 1) // (1 if chunk_size else 2)
+        self.subsampling = Subsampling(input_size, output_size, subsampling, subsampling_channels)
+        self.blocks = nn.ModuleList(
+            ConformerBlock(output_size, self.heads, linear_units, cnn_module_kernel, dropout_rate)
+            for _ in range(num_blocks)
+        )
+        self._wants_slot_embedding = slot_embedding
+        self.slot_embedding: nn.Parameter | None = None
+
+    def mark_slots(self, slots: int) -> None:
+        """Tell the upper layers each frame's place in the joiner's chunks of `slots` frames."""
+        require(
+            (self.chunk_frames or slots) % slots == 0,
+            f"chunk_size ({self.chunk_frames}) must be a multiple of joiner_conf.chunk_size "
+            f"({slots})",
+        )
+        if self._wants_slot_embedding and slots > 1:
+            self.slot_embedding = nn.Parameter(torch.empty(slots, self.size).uniform_(-0.5, 0.5))
+
+    def initial_state(self, batch: int) -> EncoderState:
+        like, layers = self.subsampling.output.weight, len(self.blocks)
+        head_shape = (2 * self.heads, self.size // self.heads)
+        return EncoderState(
+            position=like.new_zeros(batch, dtype=torch.long),
+            attention=like.new_zeros(batch, layers, self.left_context, *head_shape),
+            convolution=like.new_zeros(batch, layers, self.convolution_context, self.size),
+        )
+
+    def forward(self, features: Tensor, frame_counts: Tensor) -> Encoded:
+        """Encode a padded batch. `frame_counts` are in encoder frames."""
+        state = self.initial_state(len(features))
+        if self.chunk_frames:
+            # Padding starts at a chunk boundary, and no frame sees past its chunk.
+            return self.step(features, state)[0]
+        frames = self.subsampling(features)
+        positions = torch.arange(frames.size(1), device=frames.device)[None]
+        real = positions < frame_counts[:, None]
+        cos, sin = rotations(positions, self.size // self.heads, frames.dtype)
+        layout = Layout(cos, sin, real[:, None, None], frames.size(1), real[..., None])
+        return self._run_blocks(frames, layout, state)[0]
+
+    def step(self, features: Tensor, state: EncoderState) -> tuple[Encoded, EncoderState]:
+        """Encode the next chunk, or several, of each stream."""
+        assert self.chunk_frames, "an encoder with full context cannot stream"
+        frames = self.subsampling(features)
+        offsets = torch.arange(frames.size(1), device=frames.device)
+        positions = state.position[:, None] + offsets
+        window = torch.arange(-self.left_context, self.chunk_frames, device=frames.device)
+        visible = positions[:, :: self.chunk_frames].reshape(-1, 1, 1, 1) + window >= 0
+        cos, sin = rotations(positions, self.size // self.heads, frames.dtype)
+        return self._run_blocks(frames, Layout(cos, sin, visible, self.chunk_frames, None), state)
+
+    def _run_blocks(
+        self, frames: Tensor, layout: Layout, state: EncoderState
+    ) -> tuple[Encoded, EncoderState]:
+        attention = list(state.attention.to(frames.dtype).unbind(1))
+        convolution = list(state.convolution.to(frames.dtype).unbind(1))
+        for index, block in enumerate(self.blocks):
+            frames, attention[index], convolution[index] = block(
+                frames, layout, attention[index], convolution[index]
+            )
+            if index + 1 == self.intermediate_layer:
+                intermediate = frames
+                if self.slot_embedding is not None:
+                    by_chunk = frames.unflatten(1, (-1, len(self.slot_embedding)))
+                    frames = (by_chunk + self.slot_embedding).flatten(1, 2)
+        position = state.position + frames.size(1)
+        state = EncoderState(position, torch.stack(attention, 1), torch.stack(convolution, 1))
+        return Encoded(frames, intermediate), state

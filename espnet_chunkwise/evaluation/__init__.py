@@ -1,0 +1,1 @@
+"""Error rates, reports and plots."""

@@ -1,0 +1,65 @@
+"""RESULTS.md, in ESPnet's layout, from the scores in an experiment folder."""
+
+import json
+import platform
+import subprocess
+from dataclasses import asdict
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from espnet_chunkwise.atomic import write_text
+from espnet_chunkwise.errors import UserError
+from espnet_chunkwise.evaluation.scoring import ErrorCounts
+from espnet_chunkwise.stamps import current
+
+METRICS = {"wer": "word", "cer": "char"}
+_COUNTS = "counts.json"
+
+
+def save_counts(counts: ErrorCounts, score_dir: Path) -> None:
+    write_text(score_dir / _COUNTS, json.dumps(asdict(counts)))
+
+
+def load_counts(score_dir: Path) -> ErrorCounts:
+    return ErrorCounts(**json.loads((score_dir / _COUNTS).read_bytes()))
+
+
+def write_results(experiment: Path) -> str:
+    """Write RESULTS.md with every decoding of the present model, and return its tables."""
+    tables = []
+    for metric in METRICS:
+        tables += [f"### {metric.upper()}", "", "|dataset|Snt|Wrd|Corr|Sub|Del|Ins|Err|S.Err|"]
+        tables.append("|---" * 9 + "|")
+        for folder in sorted(experiment.glob(f"[!.]*/[!.]*/score_{metric}")):
+            name = folder.parent.relative_to(experiment)
+            try:
+                current(folder.parent, 12)
+            except UserError:
+                tables.append(f"|{name} (out of date: repeat stage 12)" + "|" * 9)
+            else:
+                tables.append(_row(name, load_counts(folder)))
+        tables.append("")
+    header = ["# RESULTS", "", "## Environments", "", *_environment(), "", f"## {experiment}", ""]
+    write_text(experiment / "RESULTS.md", "\n".join(header + tables))
+    return "\n".join(tables)
+
+
+def _row(name: Path, counts: ErrorCounts) -> str:
+    length = counts.reference_length
+    correct = length - counts.substitutions - counts.deletions
+    parts = (correct, counts.substitutions, counts.deletions, counts.insertions, counts.errors)
+    shares = [*(part / length for part in parts), counts.sentence_errors / counts.sentences]
+    mark = "" if counts.scorer == "sclite" else f" ({counts.scorer}, not sclite)"
+    return f"|{name}{mark}|{counts.sentences}|{length}|" + "".join(f"{100 * s:.1f}|" for s in shares)
+
+
+def _environment() -> list[str]:
+    commit = subprocess.run("git rev-parse HEAD", shell=True, capture_output=True, text=True)
+    facts = {
+        "date": datetime.now().astimezone().strftime("%a %b %d %H:%M:%S %Z %Y"),
+        "python version": platform.python_version(),
+        **{f"{name} version": version(name) for name in ("espnet-chunkwise", "espnet", "torch")},
+        "git hash": commit.stdout.strip() if commit.returncode == 0 else "none",
+    }
+    return [f"- {name}: `{value}`" for name, value in facts.items()]

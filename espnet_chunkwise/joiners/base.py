@@ -1,0 +1,61 @@
+"""The one question that every head answers.
+
+In this chunk, at this slot, after these labels: how likely is it to advance, and how likely is
+each label?
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Targets(NamedTuple):
+    labels: Tensor
+    """[batch, U], padded with blank."""
+    label_counts: Tensor
+    chunk_counts: Tensor
+    label_chunks: Tensor | None = None
+    """[batch, U]: each label's chunk, for heads that train on word times."""
+
+
+class Decision(NamedTuple):
+    advance: Tensor
+    """[batch, hypotheses]: the log-probability of moving to the next chunk."""
+    labels: Callable[[], Tensor]
+    """Gives [batch, hypotheses, V - 1], the log-probability of staying and emitting each id from
+    1 on. It is a function so that the search can leave it uncomputed."""
+
+
+class Joiner(nn.Module, ABC):
+    """Constructors take the encoder's size, the predictor's size and the vocabulary's size."""
+
+    needs_times: ClassVar[bool] = False
+    """Whether the loss reads `Targets.label_chunks`."""
+    eoc_threshold: ClassVar[float | None] = None
+    """The search rule that suits the loss: None for a sum over paths."""
+    chunk_frames: int
+    max_labels: int
+    """The most labels that the search may emit in one chunk."""
+
+    @abstractmethod
+    def prepare(self, encoded: Tensor) -> Tensor:
+        """[batch, N * chunk_frames, size] -> [batch, N, ...]: the work done once a chunk."""
+
+    @abstractmethod
+    def project(self, predicted: Tensor) -> Tensor:
+        """[..., predictor size] -> [..., any size]: the work done once a label."""
+
+    @abstractmethod
+    def step(self, chunk: Tensor, slot: int, projected: Tensor) -> Decision:
+        """Join one prepared chunk [batch, ...] with hypotheses [batch, hypotheses, size]."""
+
+    @abstractmethod
+    def loss(self, encoded: Tensor, predicted: Tensor, targets: Targets) -> Tensor:
+        """The negative log-likelihood of each utterance, [batch]."""
+
+
+def at_least_float32(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))

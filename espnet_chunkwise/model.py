@@ -1,0 +1,162 @@
+"""The one model class: front end, encoder, predictor, any joiner, and CTC."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import torch
+from espnet2.train.abs_espnet_model import AbsESPnetModel
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from espnet_chunkwise.alignment.chunks import ChunkGrid
+from espnet_chunkwise.data.vocabulary import BLANK_ID, Vocabulary
+from espnet_chunkwise.encoder.conformer import ConformerEncoder, Encoded, EncoderState
+from espnet_chunkwise.encoder.features import GlobalNorm, LogMel
+from espnet_chunkwise.errors import require
+from espnet_chunkwise.evaluation.validation import validation_rates
+from espnet_chunkwise.joiners.base import Joiner, Targets, at_least_float32
+from espnet_chunkwise.predictor import LSTMPredictor
+from espnet_chunkwise.search.beam_search import BeamSearch
+from espnet_chunkwise.search.beams import Hypothesis
+from espnet_chunkwise.search.ctc import best_path
+
+DEFAULT_DELAY_MS = 320
+
+
+class ChunkwiseModel(AbsESPnetModel):
+    """Without a joiner and a predictor it is a plain CTC model."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        frontend: LogMel,
+        normalize: GlobalNorm,
+        encoder: ConformerEncoder,
+        decoder: LSTMPredictor | None,
+        joiner: Joiner | None,
+        *,
+        delay_ms: float = DEFAULT_DELAY_MS,
+        label_time: Literal["word_end", "spread", "word_start"] = "word_end",
+        ctc_weight: float = 0.0,
+        interctc_weight: float = 0.3,
+    ):
+        super().__init__()
+        require(delay_ms <= 5000, f"delay_ms must be at most 5000, not {delay_ms}")
+        require(joiner is not None or ctc_weight > 0, "a model without a joiner needs ctc_weight")
+        if joiner is not None and joiner.needs_times:
+            require(
+                ctc_weight == 0 and encoder.intermediate_layer < len(encoder.blocks),
+                "this joiner's top layers move labels away from their frames, so CTC belongs "
+                "below them: use interctc_weight instead of ctc_weight, with "
+                "encoder_conf.intermediate_layer below num_blocks",
+            )
+        self.vocabulary = vocabulary
+        self.frontend = frontend
+        self.normalize = normalize
+        self.encoder = encoder
+        self.decoder = decoder
+        self.joiner = joiner
+        self.label_time = label_time
+        self.ctc_weights = {"ctc": ctc_weight, "interctc": interctc_weight}
+        self.ctc = nn.Linear(encoder.size, len(vocabulary)) if ctc_weight else None
+        self.interctc = nn.Linear(encoder.size, len(vocabulary)) if interctc_weight else None
+        self.augment_features: Callable[[Tensor, Tensor], Tensor] | None = None
+
+        chunk_frames = joiner.chunk_frames if joiner else 1
+        self.grid = ChunkGrid(
+            sample_rate=frontend.sample_rate,
+            frame_samples=frontend.hop_samples * encoder.subsampling.factor,
+            chunk_frames=chunk_frames,
+            block_frames=encoder.chunk_frames or chunk_frames,
+            delay_samples=round(delay_ms * frontend.sample_rate / 1000),
+        )
+        # The samples before a frame's own that its window and the subsampling reach back to.
+        # They are the front end's whole state, and silence at the start.
+        self.context_samples = (
+            frontend.window_samples + self.grid.frame_samples - 2 * frontend.hop_samples
+        )
+
+    @property
+    def needs_times(self) -> bool:
+        return self.joiner is not None and self.joiner.needs_times
+
+    def encode(self, speech: Tensor, speech_lengths: Sequence[int]) -> tuple[Encoded, list[int]]:
+        """Encode whole utterances, [batch, samples]. Also gives the frames of each."""
+        padded = [self.grid.padded_samples(length) for length in speech_lengths]
+        frame_counts = [length // self.grid.frame_samples for length in padded]
+        lengths = torch.tensor(speech_lengths, device=speech.device)
+        is_padding = torch.arange(speech.size(1), device=speech.device) >= lengths[:, None]
+        speech = speech.masked_fill(is_padding, 0)
+        speech = F.pad(speech, (self.context_samples, max(padded) - speech.size(1)))
+        features = self.normalize(self.frontend(speech))
+        if self.training and self.augment_features is not None:
+            features = self.augment_features(features, lengths // self.frontend.hop_samples)
+        return self.encoder(features, lengths.new_tensor(frame_counts)), frame_counts
+
+    def step(self, samples: Tensor, state: EncoderState) -> tuple[Encoded, EncoderState]:
+        """Encode the next blocks of each stream, given with `context_samples` in front."""
+        return self.encoder.step(self.normalize(self.frontend(samples)), state)
+
+    def ctc_log_probs(self, encoded: Encoded) -> dict[str, Tensor]:
+        """[batch, frames, V] from each CTC head that the model has, the top one first."""
+        heads = {"ctc": (self.ctc, encoded.top), "interctc": (self.interctc, encoded.intermediate)}
+        return {
+            name: at_least_float32(head(frames)).log_softmax(-1)
+            for name, (head, frames) in heads.items()
+            if head is not None
+        }
+
+    def forward(
+        self,
+        speech: Tensor,
+        speech_lengths: Tensor,
+        text: Tensor,
+        text_lengths: Tensor,
+        label_chunks: Tensor | None = None,
+        **unused: object,
+    ) -> tuple[Tensor, dict[str, Tensor], Tensor]:
+        """The loss per utterance, statistics and their weight, as ESPnet's trainer expects."""
+        encoded, frame_counts = self.encode(speech, speech_lengths.tolist())
+        frames = text_lengths.new_tensor(frame_counts)
+        labels = text.clamp(min=BLANK_ID)
+
+        losses = {
+            name: F.ctc_loss(
+                log_probs.transpose(0, 1), labels, frames, text_lengths, reduction="none",
+                zero_infinity=True,
+            ).mean()
+            for name, log_probs in self.ctc_log_probs(encoded).items()
+        }  # fmt: skip
+        if self.joiner is not None and self.decoder is not None:
+            targets = Targets(labels, text_lengths, frames // self.grid.chunk_frames, label_chunks)
+            losses["joiner"] = self.joiner.loss(encoded.top, self.decoder(labels), targets).mean()
+        weighted = [value * self.ctc_weights.get(name, 1.0) for name, value in losses.items()]
+        loss = torch.stack(weighted).sum()
+
+        stats = {"loss": loss, **{f"loss_{name}": value for name, value in losses.items()}}
+        weight = len(speech)
+        if not self.training:
+            references = [[label for label in row if label != BLANK_ID] for row in labels.tolist()]
+            found = [best.yseq for best in self._greedy(encoded, frame_counts)]
+            rates, weight = validation_rates(references, found, self.vocabulary)
+            stats |= {name: loss.new_tensor(rate) for name, rate in rates.items()}
+        # One-element tensors, which DataParallel can gather.
+        stats = {name: value.detach().clone()[None] for name, value in stats.items()}
+        return loss[None], stats, frames.new_tensor([weight])
+
+    def _greedy(self, encoded: Encoded, frame_counts: list[int]) -> list[Hypothesis]:
+        if self.joiner is None or self.decoder is None:
+            rows = zip(self.ctc_log_probs(encoded)["ctc"], frame_counts, strict=True)
+            return [best_path(log_probs[:count]) for log_probs, count in rows]
+        with torch.autocast(encoded.top.device.type, enabled=False):
+            search = BeamSearch(self.decoder, self.joiner, beam_size=1)
+            top = encoded.top.to(self.decoder.embedding.weight.dtype)
+            return [state.nbest(1)[0] for state in search.decode(top, frame_counts)]
+
+    def collect_feats(
+        self, speech: Tensor, speech_lengths: Tensor, **unused: object
+    ) -> dict[str, Tensor]:
+        hop = self.frontend.hop_samples
+        features = self.frontend(F.pad(speech, (self.frontend.window_samples - hop, hop)))
+        # float64, because ESPnet sums squares over the corpus in the type it is given.
+        return {"feats": features.double(), "feats_lengths": speech_lengths // hop}

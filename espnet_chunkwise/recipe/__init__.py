@@ -1,0 +1,1 @@
+"""The stages that asr.sh runs."""

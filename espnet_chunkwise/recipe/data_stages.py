@@ -1,0 +1,130 @@
+"""Stages 1 to 4: from a corpus to formatted, filtered data folders."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import soundfile
+from tqdm import tqdm
+
+from espnet_chunkwise.data.audio import parse_rate
+from espnet_chunkwise.data.folder import (
+    Utterance,
+    by_source,
+    load_audio,
+    measure_durations,
+    raise_problems,
+    read_folder,
+    write_folder,
+)
+from espnet_chunkwise.data.tables import read_table, write_table
+from espnet_chunkwise.errors import name_some, require, warn
+from espnet_chunkwise.recipe.options import Options
+from espnet_chunkwise.stamps import Stamp, build_once, current, file_versions
+
+SAMPLE_COUNTS = "utt2num_samples"
+
+
+def read_sample_counts(folder: Path) -> dict[str, int]:
+    return {key: int(count) for key, count in read_table(folder / SAMPLE_COUNTS).items()}
+
+
+def prepare_data(options: Options) -> None:
+    if Path("local/data.sh").exists():
+        corpus = ["--corpus", options.corpus] if options.corpus else []
+        result = subprocess.run(["local/data.sh", *corpus, *options.words_of("local_data_opts")])
+        if result.returncode:
+            sys.exit(result.returncode)  # it has given its own message
+    for name in dict.fromkeys([options.train_set, options.valid_set, *options.test_sets.split()]):
+        folder = options.data(name)
+        utterances = read_folder(folder)
+        _, failures = measure_durations(utterances)
+        raise_problems(folder, [f"{key}: {cause}" for key, cause in failures.items()])
+        if silent := [utterance.id for utterance in utterances if not utterance.text]:
+            warn(f"{folder / 'text'}: taken as having no speech: {name_some(silent)}")
+        print(f"{folder}: {len(utterances)} utterances", file=sys.stderr)
+
+
+def perturb_speed(options: Options) -> None:
+    if not options.speeds:
+        return
+    source = current(options.data(options.train_set), 1)
+
+    def build(draft: Path) -> None:
+        originals = read_folder(source)
+        write_folder(draft, [u.at_speed(speed) for u in originals for speed in options.speeds])
+
+    stamp = Stamp.of(2, {"speeds": options.speeds}, [source])
+    build_once(options.data(options.training_set), stamp, build)
+
+
+def format_audio(options: Options) -> None:
+    names = options.test_sets.split()
+    if not options.skip_train:
+        names = [options.training_set, options.valid_set, *names]
+    for name in dict.fromkeys(names):
+        source = current(options.data(name), 2 if options.speeds and name == names[0] else 1)
+        utterances = read_folder(source)
+        settings = {
+            "fs": parse_rate(options.fs),
+            "audio_format": options.audio_format,
+            "audio": file_versions(Path(u.source) for u in utterances if not u.source.endswith("|")),
+        }
+        build = partial(_format_set, options, name, utterances)
+        build_once(options.whole_dump(name), Stamp.of(3, settings, [source]), build)
+
+
+def _format_set(options: Options, name: str, utterances: Sequence[Utterance], draft: Path) -> None:
+    rate = parse_rate(options.fs)
+    # Numbered files, since an id may hold any character.
+    numbers = {utterance.id: number for number, utterance in enumerate(utterances)}
+    problems: list[str] = []
+    formatted: list[Utterance] = []
+    counts: dict[str, int] = {}
+
+    def convert(group: list[Utterance]) -> None:
+        for u, samples in load_audio(group, rate, lambda u, why: problems.append(f"{u.id}: {why}")):
+            suffix = options.audio_format if len(samples) else "wav"  # FLAC cannot be empty
+            file = Path("data", str(numbers[u.id] // 1000), f"{numbers[u.id]}.{suffix}")
+            (draft / file).parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(draft / file, samples, rate, subtype="PCM_16")
+            path = str(options.whole_dump(name) / file)
+            formatted.append(Utterance(id=u.id, source=path, text=u.text, speaker=u.speaker))
+            counts[u.id] = len(samples)
+
+    groups = by_source(utterances)
+    with ThreadPoolExecutor(options.nj) as pool:
+        list(tqdm(pool.map(convert, groups), name, len(groups), unit="file", disable=None))
+    raise_problems(options.data(name), sorted(problems))
+    write_folder(draft, formatted)
+    write_table(draft / SAMPLE_COUNTS, counts)
+
+
+def remove_long_and_short(options: Options) -> None:
+    limits = (options.min_wav_duration, options.max_wav_duration)
+    for name in (options.training_set, options.valid_set):
+        source = current(options.whole_dump(name), 3)
+        build = partial(_filter_set, options, name, source)
+        build_once(options.dump(name), Stamp.of(4, {"durations": limits}, [source]), build)
+
+
+def _filter_set(options: Options, name: str, source: Path, draft: Path) -> None:
+    rate, counts = parse_rate(options.fs), read_sample_counts(source)
+    shortest, longest = options.min_wav_duration, options.max_wav_duration
+    allowed = f"--min_wav_duration {shortest:g} to --max_wav_duration {longest:g}"
+    removed = {
+        key: f"lasts {count / rate:.2f} s"
+        for key, count in counts.items()
+        if not (count and shortest <= count / rate <= longest)
+    }
+    kept = [utterance for utterance in read_folder(source) if utterance.id not in removed]
+    require(bool(kept), f"{source}: no utterance lasts from {allowed}")
+    write_folder(draft, kept)
+    write_table(draft / SAMPLE_COUNTS, {utterance.id: counts[utterance.id] for utterance in kept})
+    if removed:
+        write_table(draft / "removed", removed)
+        listing = options.dump(name) / "removed"
+        warn(f"{len(removed)} of {len(counts)} utterances are outside {allowed}; see {listing}")

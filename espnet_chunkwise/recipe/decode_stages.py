@@ -1,0 +1,77 @@
+"""Stages 12 to 14: decoding, scoring and packing."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+from espnet_chunkwise.data.tables import read_table, write_table
+from espnet_chunkwise.evaluation.results import METRICS, save_counts, write_results
+from espnet_chunkwise.evaluation.scoring import find_sclite, score_files
+from espnet_chunkwise.recipe.jobs import Job, run_jobs, split_keys
+from espnet_chunkwise.recipe.options import Options
+from espnet_chunkwise.stamps import Stamp, build_once, current
+
+_LEAST_PER_JOB = 200
+
+
+def _weights(options: Options) -> Path:
+    return current(current(options.experiment, 11) / options.inference_asr_model, 11)
+
+
+def decode(options: Options) -> None:
+    weights = _weights(options)
+    config = [Path(options.inference_config)] if options.inference_config else []
+    for name in _decoded_sets(options):
+        dump = current(options.whole_dump(name), 3)
+        stamp = Stamp.of(12, {"inference_args": options.inference_args}, [dump, weights, *config])
+        build_once(options.decode_dir / name, stamp, partial(_decode_set, options, dump, weights))
+
+
+def _decoded_sets(options: Options) -> list[str]:
+    valid = [] if options.skip_train else [options.valid_set]
+    return list(dict.fromkeys([*valid, *options.test_sets.split()]))
+
+
+def _decode_set(options: Options, dump: Path, weights: Path, draft: Path) -> None:
+    arguments = [
+        *(["--config", options.inference_config] if options.inference_config else []),
+        *("--asr_train_config", options.experiment / "config.yaml"),
+        *("--asr_model_file", weights),
+        *("--data_path_and_name_and_type", f"{dump}/wav.scp,speech,sound"),
+        *("--ngpu", int(options.gpu_inference)),
+        *options.words_of("inference_args"),
+    ]
+    logs, jobs = draft / "logdir", []
+    most = 1 if options.gpu_inference else options.inference_nj
+    for number, keys in enumerate(split_keys([*read_table(dump / "wav.scp")], most, _LEAST_PER_JOB), 1):
+        write_table(logs / f"keys.{number}.scp", dict.fromkeys(keys, ""))
+        own = ["--key_file", logs / f"keys.{number}.scp", "--output_dir", logs / f"output.{number}"]
+        log = logs / f"asr_inference.{number}.log"
+        jobs.append(Job("espnet_chunkwise.bin.asr_inference", [*arguments, *own], log))
+    run_jobs(jobs, "cuda_cmd" if options.gpu_inference else "decode_cmd")
+    for name in ("text", "token", "token_int", "score"):
+        parts = map(read_table, logs.glob(f"output.*/1best_recog/{name}"))
+        write_table(draft / name, {key: value for part in parts for key, value in part.items()})
+
+
+def score(options: Options) -> None:
+    for name in _decoded_sets(options):
+        decoded, dump = current(options.decode_dir / name, 12), current(options.whole_dump(name), 3)
+        stamp = Stamp.of(13, {"sclite": bool(find_sclite())}, [decoded / "text", dump])
+        for metric, unit in METRICS.items():
+            build_once(decoded / f"score_{metric}", stamp, partial(_score_set, dump, decoded, unit))
+    print(write_results(options.experiment))
+
+
+def _score_set(dump: Path, decoded: Path, unit: str, draft: Path) -> None:
+    speakers = read_table(dump / "utt2spk")
+    counts = score_files(dump / "text", decoded / "text", unit, speakers=speakers, report_dir=draft)
+    save_counts(counts, draft)
+
+
+def pack(options: Options) -> None:
+    from espnet_chunkwise.storage import CONFIG, StoredModel  # imports torch
+
+    weights, path = _weights(options), options.experiment / "model.zip"
+    StoredModel.from_files(options.experiment / CONFIG, weights).write_pack(path)
+    print(f"packed {path}", file=sys.stderr)

@@ -1,0 +1,168 @@
+"""One model's statistics and training. Stage 9 trains its CTC model the way stage 11 does."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from espnet2.bin.aggregate_stats_dirs import aggregate_stats_dirs
+
+from espnet_chunkwise.data.audio import parse_rate
+from espnet_chunkwise.data.tables import read_table, write_table
+from espnet_chunkwise.data.vocabulary import BLANK, UNKNOWN
+from espnet_chunkwise.errors import name_some, require
+from espnet_chunkwise.model import ChunkwiseModel
+from espnet_chunkwise.recipe.jobs import Job, run_jobs, split_keys
+from espnet_chunkwise.recipe.options import Options
+from espnet_chunkwise.recipe.token_stage import PIECES, TOKENS
+from espnet_chunkwise.stamps import Stamp, build_once, current, digest_of
+from espnet_chunkwise.task import ChunkwiseASRTask
+from espnet_chunkwise.training.trainer import CHECKPOINT
+
+SIDES = ("train", "valid")
+SHAPES = ("speech_shape", "text_shape")
+_TRAIN_MODULE = "espnet_chunkwise.bin.asr_train"
+_LEAST_PER_STATS_JOB = 5000
+_FOLD_LENGTHS = (80000, 150)  # ESPnet's, for batch_type: folded
+# Settings that a resumed run may change.
+_FREE_SETTINGS = frozenset({
+    "config", "max_epoch", "patience", "num_workers", "log_interval", "log_level", "use_matplotlib",
+    "use_tensorboard", "use_wandb", "batch_bins", "batch_size", "accum_grad", "use_amp",
+})  # fmt: skip
+_EPOCH_RESULT = re.compile(r"(\d+)epoch results: .*?\bloss=([^,]+),.*\[valid\].*?\bwer=([^,]+),")
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    options: Options
+    config: str
+    overrides: Sequence[str]
+    folder: Path
+    stage: int
+
+    @classmethod
+    def of_asr(cls, options: Options) -> "TrainingRun":
+        require(bool(options.asr_config), "--asr_config is required")
+        return cls(options, options.asr_config, options.words_of("asr_args"), options.experiment, 11)
+
+    @classmethod
+    def of_aligner(cls, options: Options) -> "TrainingRun":
+        require(
+            bool(options.align_config),
+            "--align_source ctc needs --align_config (a CTC model to train) or --align_from",
+        )
+        overrides = options.words_of("align_args")
+        return cls(options, options.align_config, overrides, options.align_exp, 9)
+
+    @property
+    def _model_arguments(self) -> list[str]:
+        rate = f"fs={parse_rate(self.options.fs)}"
+        return ["--config", self.config, "--frontend_conf", rate, *self.overrides]
+
+    @cached_property
+    def settings(self) -> argparse.Namespace:
+        """The YAML with its overrides."""
+        return ChunkwiseASRTask.parse(self._model_arguments)
+
+    def outline(self) -> ChunkwiseModel:
+        """Check the settings as far as is possible before there are tokens."""
+        stand_ins = {"token_list": [BLANK, UNKNOWN], "token_type": "word"}
+        return ChunkwiseASRTask.outline(argparse.Namespace(**vars(self.settings) | stand_ins))
+
+    @property
+    def needs_word_times(self) -> bool:
+        self.outline()
+        return ChunkwiseASRTask.needs_word_times(self.settings)
+
+    @property
+    def stats_dir(self) -> Path:
+        # Models with other features keep their statistics apart.
+        features = {k: v for k, v in self.settings.frontend_conf.items() if k != "fs"}
+        suffix = f"_{digest_of(features)[:6]}" if features else ""
+        default = Path(self.options.expdir, f"asr_stats_{self.options.data_tag}{suffix}")
+        return Path(self.options.asr_stats_dir or default)
+
+    @cached_property
+    def dumps(self) -> dict[str, Path]:
+        names = (self.options.training_set, self.options.valid_set)
+        return {side: current(self.options.dump(n), 4) for side, n in zip(SIDES, names, strict=True)}
+
+    def arguments(self) -> list[str]:
+        tokens = current(self.options.token_dir, 5)
+        arguments = [*self._model_arguments, "--token_type", self.options.token_type]
+        arguments += ["--token_list", str(tokens / TOKENS)]
+        if self.options.token_type == "bpe":
+            arguments += ["--bpemodel", str(tokens / PIECES)]
+        for side, dump in self.dumps.items():
+            for stream in ("wav.scp,speech,sound", "text,text,text"):
+                arguments += [f"--{side}_data_path_and_name_and_type", f"{dump}/{stream}"]
+        return arguments
+
+    def collect_stats(self) -> None:
+        arguments = self.arguments()
+
+        def build(draft: Path) -> None:
+            keys = {side: list(read_table(dump / "wav.scp")) for side, dump in self.dumps.items()}
+            most = min(self.options.nj, len(keys["valid"]))
+            count = len(split_keys(keys["train"], most, _LEAST_PER_STATS_JOB))
+            parts = [draft / "logdir" / f"stats.{index + 1}" for index in range(count)]
+            jobs = []
+            for index, part in enumerate(parts):
+                extra: list[object] = ["--collect_stats", "true", "--output_dir", part]
+                for side in SIDES:
+                    write_table(part / f"{side}.keys", dict.fromkeys(keys[side][index::count], "-"))
+                    extra += [f"--{side}_shape_file", part / f"{side}.keys"]
+                jobs.append(Job(_TRAIN_MODULE, [*arguments, *extra], Path(f"{part}.log")))
+            run_jobs(jobs, "train_cmd")
+            aggregate_stats_dirs(parts, draft, log_level="WARNING", skip_sum_stats=False)
+
+        inputs = [*self.dumps.values(), self.options.token_dir]
+        build_once(self.stats_dir, Stamp.of(10, self.settings.frontend_conf, inputs), build)
+
+    def check_resumable(self, inputs: Sequence[Path]) -> Stamp:
+        """Refuse to continue a checkpoint that other settings or data made."""
+        fixed = {k: v for k, v in vars(self.settings).items() if k not in _FREE_SETTINGS}
+        used = [*self.dumps.values(), self.options.token_dir, *inputs]
+        stamp, earlier = Stamp.of(self.stage, fixed, used), Stamp.read(self.folder)
+        if earlier and (self.folder / CHECKPOINT).exists():
+            changed = stamp.differences(earlier)
+            require(
+                not changed,
+                f"{self.folder} was trained with another {name_some(changed)}. Remove that folder "
+                "to train it anew" + (", or choose another --asr_tag" if self.stage == 11 else ""),
+            )
+        return stamp
+
+    def train(self, shapes: Path, extra: Sequence[str] = (), inputs: Sequence[Path] = ()) -> None:
+        """Train, or resume, on the utterances that `shapes` lists."""
+        ngpu, stats = self.options.ngpu, current(self.stats_dir, 10)
+        require(
+            ngpu <= torch.cuda.device_count() or "srun" in os.environ.get("cuda_cmd", ""),
+            f"--ngpu {ngpu}, but this machine has {torch.cuda.device_count()} GPUs",
+        )
+        arguments: list[object] = [*self.arguments(), *extra, "--output_dir", self.folder]
+        arguments += ["--resume", "true", "--ngpu", ngpu, "--multiprocessing_distributed", ngpu > 1]
+        arguments += ["--normalize_conf", f"stats_file={stats}/train/feats_stats.npz"]
+        for shape, fold_length in zip(SHAPES, _FOLD_LENGTHS, strict=True):
+            arguments += ["--fold_length", fold_length]
+            for side in SIDES:
+                arguments += [f"--{side}_shape_file", shapes / side / shape]
+
+        self.check_resumable(inputs).write(self.folder)
+        log = self.folder / "train.log"
+        print(f"training {self.folder} (log: {log})", file=sys.stderr)
+        run_jobs([Job(_TRAIN_MODULE, arguments, log)], "cuda_cmd", self._show_progress)
+
+    def _show_progress(self, line: str) -> None:
+        if result := _EPOCH_RESULT.search(line):
+            epoch, loss, rate = result[1], float(result[2]), 100 * float(result[3])
+            print(
+                f"  epoch {epoch}/{self.settings.max_epoch}: loss {loss:.2f}, "
+                f"validation WER {rate:.1f} %",
+                file=sys.stderr,
+            )

@@ -1,0 +1,91 @@
+"""Records of what an output was made from, so that nothing stale is used or redone in vain."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from espnet_chunkwise.atomic import atomic_folder, write_text
+from espnet_chunkwise.errors import require
+
+STAMP = ".stamp"
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def digest_path(path: Path) -> str:
+    """A hash of a file, or of the files directly in a folder."""
+    if path.is_dir():
+        return digest_of({file.name: digest_path(file) for file in path.iterdir() if file.is_file()})
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_versions(paths: Iterable[Path]) -> str:
+    """A hash of the sizes and dates of files that are too many or too large to read."""
+    stats = ((path, path.stat()) for path in paths if path.is_file())
+    return digest_of([(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats])
+
+
+@dataclass(frozen=True)
+class Stamp:
+    stage: int
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+
+    @classmethod
+    def of(cls, stage: int, settings: Mapping[str, object], inputs: Iterable[Path]) -> "Stamp":
+        plain = json.loads(json.dumps(settings, default=str))
+        return cls(stage, plain, {str(path): digest_path(path) for path in inputs})
+
+    @classmethod
+    def read(cls, folder: Path) -> "Stamp | None":
+        path = folder / STAMP
+        return cls(**json.loads(path.read_bytes())) if path.is_file() else None
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / STAMP, json.dumps(asdict(self), indent=1, sort_keys=True))
+
+    def differences(self, other: "Stamp") -> list[str]:
+        ours, theirs = self.settings | self.inputs, other.settings | other.inputs
+        return sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key))
+
+
+def build_once(folder: Path, stamp: Stamp, build: Callable[[Path], None]) -> None:
+    """Have `build` fill a draft that becomes `folder`, unless `folder` has this stamp already."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
+        if Stamp.read(folder) == stamp:
+            print(f"{folder} is up to date", file=sys.stderr)
+            return
+        with atomic_folder(folder) as draft:
+            build(draft)
+            stamp.write(draft)
+
+
+def current(path: Path, stage: int) -> Path:
+    """Return `path` if it exists and nothing that it was made from has changed since."""
+    require(path.exists(), f"{path} is missing: run stage {stage} first, with the same options")
+    _check_inputs(path, set())
+    return path
+
+
+def _check_inputs(folder: Path, checked: set[str]) -> None:
+    if stamp := Stamp.read(folder):
+        for name, digest in stamp.inputs.items():
+            if not Path(name).exists():
+                continue
+            if name not in checked:
+                checked.add(name)
+                _check_inputs(Path(name), checked)
+            require(
+                digest_path(Path(name)) == digest,
+                f"{name} has changed since {folder} was made: run again from stage {stamp.stage}",
+            )

@@ -1,0 +1,1 @@
+"""What ESPnet's trainer is given: examples, augmentation and safe checkpoints."""

@@ -1,8 +1,10 @@
 """Faults that the user can mend, and how commands report them."""
 
+import importlib
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import ModuleType
 
 
 class UserError(ValueError):
@@ -16,6 +18,16 @@ def require(condition: bool, message: str) -> None:
 
 def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise UserError(
+            f"this needs {module}; in the espnet-chunkwise checkout, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def name_some(names: Sequence[str], limit: int = 10) -> str:
@@ -42,6 +54,8 @@ def exit_on_user_error() -> Iterator[None]:
         # A data loader wraps its worker's traceback around the message.
         sys.exit("error: " + str(error).rpartition("UserError: ")[2].strip())
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )
     except KeyboardInterrupt:
         sys.exit(130)

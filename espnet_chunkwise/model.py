@@ -151,7 +151,7 @@ class ChunkwiseModel(AbsESPnetModel):
         with torch.autocast(encoded.top.device.type, enabled=False):
             search = BeamSearch(self.decoder, self.joiner, beam_size=1)
             top = encoded.top.to(self.decoder.embedding.weight.dtype)
-            return [state.nbest(1)[0] for state in search.decode(top, frame_counts)]
+            return [state.nbest()[0] for state in search.decode(top, frame_counts)]
 
     def collect_feats(
         self, speech: Tensor, speech_lengths: Tensor, **unused: object

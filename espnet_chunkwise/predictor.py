@@ -1,11 +1,23 @@
 """The LSTM that summarises the labels so far."""
 
+from typing import Protocol
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from espnet_chunkwise.data.vocabulary import BLANK_ID
 from espnet_chunkwise.errors import require
+
+
+class Predicting(Protocol):
+    """What the search asks of a predictor."""
+
+    def initial_state(self) -> Tensor:
+        """[1, state size]. A sequence opens with blank in this state."""
+
+    def step(self, labels: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Feed labels [n] to states [n, state size]. Gives the outputs and the new states."""
 
 
 class LSTMPredictor(nn.Module):
@@ -21,7 +33,6 @@ class LSTMPredictor(nn.Module):
         super().__init__()
         require(min(embed_size, hidden_size, num_layers) > 0, "sizes and counts must be positive")
         self.size = hidden_size
-        self.state_size = 2 * num_layers * hidden_size
         self.embedding = nn.Embedding(vocab_size, embed_size)
         self.lstm = nn.LSTM(embed_size, hidden_size, num_layers, batch_first=True)
         self.dropout = nn.Dropout(dropout_rate)
@@ -31,8 +42,10 @@ class LSTMPredictor(nn.Module):
         inputs = self.embedding(F.pad(labels, (1, 0), value=BLANK_ID))
         return self.dropout(self.lstm(self.dropout(inputs))[0])
 
+    def initial_state(self) -> Tensor:
+        return self.embedding.weight.new_zeros(1, 2 * self.lstm.num_layers * self.size)
+
     def step(self, labels: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Feed labels [n] to states [n, state_size]. A sequence opens with blank and zeros."""
         output = self.embedding(labels)
         parts = list(state.split(self.size, 1))
         # For a single step the cell is several times as fast as the oneDNN LSTM.

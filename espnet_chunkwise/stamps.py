@@ -23,7 +23,9 @@ def digest_of(value: object) -> str:
 def digest_path(path: Path) -> str:
     """A hash of a file, or of the files directly in a folder."""
     if path.is_dir():
-        return digest_of({file.name: digest_path(file) for file in path.iterdir() if file.is_file()})
+        return digest_of(
+            {file.name: digest_path(file) for file in path.iterdir() if file.is_file()}
+        )
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -32,6 +34,10 @@ def file_versions(paths: Iterable[Path]) -> str:
     """A hash of the sizes and dates of files that are too many or too large to read."""
     stats = ((path, path.stat()) for path in paths if path.is_file())
     return digest_of([(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats])
+
+
+def tree_version(path: Path) -> str:
+    return file_versions([path, *sorted(path.rglob("*"))])
 
 
 @dataclass(frozen=True)

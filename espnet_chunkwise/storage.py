@@ -1,8 +1,8 @@
 """Trained models on disk: experiment folders, and packs that hold one in a zip file."""
 
-import io
-import pickle
 import zipfile
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,57 @@ from espnet_chunkwise.data.tables import read_yaml
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.errors import UserError, located, name_some, require
 from espnet_chunkwise.model import ChunkwiseModel
+from espnet_chunkwise.weights import check_weights, load_weights
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, BPE_MODEL = "config.yaml", "model.pth", "bpe.model"
 AVERAGED_WEIGHTS = "valid.acc.ave.pth"
 _MODEL_KEYS = ("chunkwise_format", "token_list", "token_type", "model_conf")
+
+
+def is_stored_model(path: Path) -> bool:
+    return path.is_file() or (path / CONFIG).exists()
+
+
+def model_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The part of a training configuration that describes the model. It holds no paths."""
+    version = config.get("chunkwise_format")
+    if not isinstance(version, int):
+        raise UserError("its configuration is not from espnet-chunkwise")
+    require(version <= FORMAT_VERSION, f"format version {version} needs a newer espnet-chunkwise")
+    keys = [*_MODEL_KEYS, *REGISTRY, *(f"{key}_conf" for key in REGISTRY)]
+    missing = [key for key in keys if key not in config]
+    require(not missing, f"its configuration lacks {name_some(missing)}")
+    return {key: config[key] for key in keys} | {"normalize_conf": {}}
+
+
+def outline_model(config: dict[str, Any], bpe_model: bytes | None) -> ChunkwiseModel:
+    """The model of a stored configuration, with no memory for its weights yet."""
+    config = model_config(config)
+    vocabulary = Vocabulary(config["token_list"], config["token_type"], bpe_model)
+    with torch.device("meta"):
+        return build_model(config, vocabulary)
+
+
+def read_archive(
+    path: Path, settings: str, members: Sequence[str]
+) -> tuple[dict[str, Any], bytes | None, list[bytes]]:
+    """The configuration, the word-piece model and other members of a zip file, in memory."""
+    require(path.exists(), f"{path}: no such model")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            config = dict(yaml.safe_load(archive.read(settings)))
+            bpe_model = archive.read(BPE_MODEL) if BPE_MODEL in archive.namelist() else None
+            return config, bpe_model, [archive.read(name) for name in members]
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        KeyError,
+        TypeError,
+        ValueError,
+        yaml.YAMLError,
+    ) as error:
+        raise UserError(f"{path}: not a model pack, or a damaged one ({error})") from None
 
 
 @dataclass(frozen=True)
@@ -29,81 +75,45 @@ class StoredModel:
 
     origin: Path
     config: dict[str, Any]
-    weights: bytes
     bpe_model: bytes | None
+    weights: bytes
 
     @classmethod
     def open(cls, path: Path) -> "StoredModel":
         """Read an experiment folder or a pack."""
-        if path.is_dir():
-            require((path / CONFIG).exists(), f"{path}: not an experiment folder (no {CONFIG})")
-            require(
-                (path / AVERAGED_WEIGHTS).exists(),
-                f"{path}: has no {AVERAGED_WEIGHTS}; its training has not finished",
-            )
-            return cls.from_files(path / CONFIG, path / AVERAGED_WEIGHTS)
-        require(path.exists(), f"{path}: no such model")
-        try:
-            with zipfile.ZipFile(path) as pack:
-                bpe_model = pack.read(BPE_MODEL) if BPE_MODEL in pack.namelist() else None
-                return cls(path, dict(yaml.safe_load(pack.read(CONFIG))), pack.read(WEIGHTS), bpe_model)
-        except (zipfile.BadZipFile, KeyError, TypeError, ValueError, yaml.YAMLError) as error:
-            raise UserError(f"{path}: not a model pack, or a damaged one ({error})") from None
+        if not path.is_dir():
+            config, bpe_model, [weights] = read_archive(path, CONFIG, [WEIGHTS])
+            return cls(path, config, bpe_model, weights)
+        require((path / CONFIG).exists(), f"{path}: not an experiment folder (no {CONFIG})")
+        require(
+            (path / AVERAGED_WEIGHTS).exists(),
+            f"{path}: has no {AVERAGED_WEIGHTS}; its training has not finished",
+        )
+        return cls.from_files(path / CONFIG, path / AVERAGED_WEIGHTS)
 
     @classmethod
     def from_files(cls, config_path: Path, weights_path: Path) -> "StoredModel":
-        config = read_yaml(config_path)
-        bpe_model = None
-        if config.get("token_type") == "bpe" and "chunkwise_format" in config:
-            bpe_model = config_path.with_name(BPE_MODEL).read_bytes()
-        return cls(weights_path, config, weights_path.read_bytes(), bpe_model)
-
-    def model_config(self) -> dict[str, Any]:
-        """The part of the training configuration that describes the model: no paths."""
-        version = self.config.get("chunkwise_format")
-        require(isinstance(version, int), "its configuration is not from espnet-chunkwise")
-        require(
-            self.config["chunkwise_format"] <= FORMAT_VERSION,
-            f"format version {version} needs a newer espnet-chunkwise",
-        )
-        keys = [*_MODEL_KEYS, *REGISTRY, *(f"{key}_conf" for key in REGISTRY)]
-        missing = [key for key in keys if key not in self.config]
-        require(not missing, f"its configuration lacks {name_some(missing)}")
-        return {key: self.config[key] for key in keys} | {"normalize_conf": {}}
+        config, pieces = read_yaml(config_path), config_path.with_name(BPE_MODEL)
+        bpe_model = pieces.read_bytes() if pieces.exists() else None
+        return cls(weights_path, config, bpe_model, weights_path.read_bytes())
 
     def load(self) -> ChunkwiseModel:
         """The model on the CPU in evaluation mode, with exactly the stored weights."""
         with located(self.origin):
-            config = self.model_config()
-            vocabulary = Vocabulary(config["token_list"], config["token_type"], self.bpe_model)
-            try:
-                weights = torch.load(io.BytesIO(self.weights), "cpu", weights_only=True)
-            except (RuntimeError, OSError, EOFError, ValueError, pickle.UnpicklingError):
-                raise UserError("the weights are damaged, or are not plain tensors") from None
-            # Weights are assigned, not copied, so none need be initialised first.
-            with torch.device("meta"):
-                model = build_model(config, vocabulary)
+            model, weights = outline_model(self.config, self.bpe_model), load_weights(self.weights)
             check_weights(model.state_dict(), weights)
-            model.load_state_dict(weights, assign=True)
-            return model.eval().requires_grad_(False)
+        model.load_state_dict(weights, assign=True)
+        return model.float().eval().requires_grad_(False)
 
     def write_pack(self, path: Path) -> None:
-        self.load()
-        with atomic_file(path, "wb") as file, zipfile.ZipFile(file, "w") as pack:
-            pack.writestr(CONFIG, yaml.safe_dump(self.model_config(), allow_unicode=True))
-            pack.writestr(WEIGHTS, self.weights)
-            if self.bpe_model:
-                pack.writestr(BPE_MODEL, self.bpe_model)
+        self.load()  # a pack that would not open must not be written
+        self.write_archive(path, CONFIG, {WEIGHTS: self.weights})
 
-
-def check_weights(expected: dict[str, torch.Tensor], found: dict[str, torch.Tensor]) -> None:
-    require(isinstance(found, dict), "the weights are not a table of tensors")
-    faults = {
-        "missing": [name for name in expected if name not in found],
-        "extra": [name for name in found if name not in expected],
-        "of another shape": [
-            name for name in expected if name in found and found[name].shape != expected[name].shape
-        ],
-    }
-    listed = "; ".join(f"{kind}: {name_some(names, 3)}" for kind, names in faults.items() if names)
-    require(not listed, f"the weights do not fit the configuration ({listed})")
+    def write_archive(self, path: Path, settings: str, members: dict[str, bytes]) -> None:
+        with atomic_file(path, "wb") as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(
+                settings, yaml.safe_dump(model_config(self.config), allow_unicode=True)
+            )
+            for name, content in (members | {BPE_MODEL: self.bpe_model}).items():
+                if content:
+                    archive.writestr(name, content)

@@ -18,18 +18,24 @@ from espnet2.utils.types import str_or_none
 
 from espnet_chunkwise.alignment.word_times import read_source, read_stored
 from espnet_chunkwise.atomic import atomic_file
-from espnet_chunkwise.build import REGISTRY, build_model, complete_sections, configure, with_defaults
+from espnet_chunkwise.build import (
+    REGISTRY,
+    build_model,
+    complete_sections,
+    configure,
+    with_defaults,
+)
 from espnet_chunkwise.data.audio import open_audio
 from espnet_chunkwise.data.tables import read_lines, read_table, read_yaml
 from espnet_chunkwise.data.vocabulary import Vocabulary
-from espnet_chunkwise.errors import UserError, located, require
+from espnet_chunkwise.errors import UserError, located, name_some, require
 from espnet_chunkwise.model import DEFAULT_DELAY_MS, ChunkwiseModel
-from espnet_chunkwise.storage import BPE_MODEL, FORMAT_VERSION
+from espnet_chunkwise.storage import BPE_MODEL, CONFIG, FORMAT_VERSION, model_config
 from espnet_chunkwise.training.augmentation import Augmentation, WordPool
 from espnet_chunkwise.training.features import FeatureAugmentation
 from espnet_chunkwise.training.preprocessor import Preprocessor
 from espnet_chunkwise.training.targets import TargetRule
-from espnet_chunkwise.training.trainer import ChunkwiseTrainer
+from espnet_chunkwise.training.trainer import CHECKPOINT, ChunkwiseTrainer
 
 # Stock options that these models cannot honour, with the reason.
 _UNSUPPORTED = {
@@ -106,6 +112,7 @@ class ChunkwiseASRTask(ASRTransducerTask):
         for name in args.required:
             require(getattr(args, name) is not None, f"--{name} is required")
         model = cls.outline(args)
+        cls._check_against_checkpoint(args)
         if not args.dry_run:
             _check_data(args, model.grid.sample_rate)
         if not (args.collect_stats or args.dry_run):
@@ -128,6 +135,34 @@ class ChunkwiseASRTask(ASRTransducerTask):
                 return super().main(args)
         except filelock.Timeout:
             raise UserError(f"{output_dir}: another run is training in this folder") from None
+
+    @classmethod
+    def _check_against_checkpoint(cls, args: argparse.Namespace) -> None:
+        """ESPnet would overwrite config.yaml first, and so spoil the model that is there."""
+        folder = Path(args.output_dir)
+        if not (folder / CHECKPOINT).exists() or not (folder / CONFIG).exists():
+            return
+        resolved = argparse.Namespace(
+            **copy.deepcopy(vars(args)) | {"chunkwise_format": FORMAT_VERSION}
+        )
+        with torch.device("meta"):
+            cls.build_model(resolved)
+        try:
+            before, now = model_config(read_yaml(folder / CONFIG)), model_config(vars(resolved))
+        except UserError:
+            return  # a kill cut the file short, and this run writes it again
+        changed = [key for key in now if now[key] != before[key]]
+        require(
+            not changed,
+            f"{folder} was trained with another {name_some(changed)}; choose another --output_dir",
+        )
+
+    @classmethod
+    def build_optimizers(cls, args: argparse.Namespace, model: torch.nn.Module) -> list[Any]:
+        try:
+            return super().build_optimizers(args, model)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"optim or optim_conf: {error}") from None
 
     @classmethod
     def main_worker(cls, args: argparse.Namespace) -> None:
@@ -191,7 +226,7 @@ class ChunkwiseASRTask(ASRTransducerTask):
             pool = WordPool(read_table(data["speech"]), texts, word_times)
         audio_only = argparse.Namespace(**vars(args) | {"token_type": None})
         return Preprocessor(
-            rule=TargetRule(model.vocabulary, model.grid, model.label_time),
+            rule=TargetRule.of(model),
             with_chunks=use_times and model.needs_times,
             word_times=word_times,
             augmentation=augmentation if train and augmentation.changes_audio else None,

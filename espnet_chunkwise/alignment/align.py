@@ -38,7 +38,9 @@ class Alignment:
             shown = sorted(self.unaligned.items())[:_REASONS_SHOWN]
             summary += f"; {unaligned_path} lists the others:"
             summary += "".join(f"\n  {key}: {reason}" for key, reason in shown)
-        require(any(times.words for times in self.aligned.values()), f"no words to store: {summary}")
+        require(
+            any(times.words for times in self.aligned.values()), f"no words to store: {summary}"
+        )
         require(
             percent <= max_unaligned,
             f"more than {max_unaligned:g} % failed (--max_unaligned sets this limit): {summary}",

@@ -9,11 +9,12 @@ import re
 import unicodedata
 from bisect import bisect_right
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from espnet_chunkwise.alignment.word_times import WordTimes, timed_words
+from espnet_chunkwise.alignment.word_times import WordTimes
+from espnet_chunkwise.data.words import timed_words
 from espnet_chunkwise.errors import UserError
 
 _SILENCE = re.compile(r"|sil|sp|!sil|pau|<eps>|</?s>|<sil>|<p:?>|\{sl\}|#", re.IGNORECASE)
@@ -46,7 +47,7 @@ def match_transcript(text: str, aligned: WordTimes) -> WordTimes:
 
     spans = np.empty((len(words), 2))
     previous_end = starts[0] if bounds[-1] else 0.0
-    for index, (first, last) in enumerate(zip(bounds, bounds[1:], strict=False)):
+    for index, (first, last) in enumerate(pairwise(bounds)):
         # Punctuation that stands alone takes no time.
         spans[index] = (starts[first], ends[last - 1]) if last > first else previous_end
         previous_end = spans[index, 1]
@@ -63,9 +64,13 @@ def _cover(
         reached: dict[int, tuple[int, int]] = {}
         for position, (cost, _) in layers[-1].items():
             for end, extra in _readings(label, spelled, position, bounds):
-                reached[end] = min(reached.get(end, (cost + extra, position)), (cost + extra, position))
+                reached[end] = min(
+                    reached.get(end, (cost + extra, position)), (cost + extra, position)
+                )
         if not reached:
-            word = words[min(bisect_right(bounds, max(layers[-1])), len(words)) - 1] if words else ""
+            word = (
+                words[min(bisect_right(bounds, max(layers[-1])), len(words)) - 1] if words else ""
+            )
             where = "has ended" if max(layers[-1]) == len(spelled) else f"has `{word}`"
             raise UserError(f"the alignment has `{label}` where the transcript {where}")
         layers.append(dict(sorted(reached.items(), key=lambda item: item[1])[:_SEARCH_WIDTH]))
@@ -85,11 +90,16 @@ def _readings(label: str, spelled: str, position: int, bounds: list[int]) -> lis
     """Where `label` can end if it starts at `position`, each with the cost of assuming so."""
     own = letters(_VARIANT_NUMBER.sub("", label))
     readings = [(position + len(own), 0)] if spelled.startswith(own, position) else []
+    first_line = letters(label.partition("\n")[0])  # the lines below it may be notes
+    if first_line and "\n" in label and spelled.startswith(first_line, position):
+        readings.append((position + len(first_line), 1))
     if _SILENCE.fullmatch(label):
         readings.append((position, 1))
     elif _MARKER.fullmatch(label):
         readings.append((position, 2))  # a noise that the transcript leaves out
         if position < len(spelled):
             word_end = bounds[bisect_right(bounds, position)]
-            readings += [(end, 1 if end == word_end else 3) for end in range(position + 1, word_end + 1)]
+            readings += [
+                (end, 1 if end == word_end else 3) for end in range(position + 1, word_end + 1)
+            ]
     return readings

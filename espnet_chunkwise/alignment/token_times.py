@@ -8,29 +8,33 @@ from espnet_chunkwise.alignment.word_times import WordTimes
 from espnet_chunkwise.data.vocabulary import Vocabulary
 
 
-def token_times(text: str, times: WordTimes, vocabulary: Vocabulary, label_time: str) -> np.ndarray:
-    """One time in seconds for each token of `text`, whose timed words are `times`.
+def token_stretches(text: str, vocabulary: Vocabulary) -> np.ndarray:
+    """How many of the transcript's characters, spaces aside, each token completes.
 
-    Tokens and timed words are both stretches of the transcript's characters, which relates them
-    even where a token spans several timed words, as in Japanese.
+    Tokens and timed words are both stretches of these characters, which relates them even where
+    a token spans several timed words, as in Japanese.
     """
-    last_characters: list[int] = []
+    token_ends: list[int] = []
     offset = 0
     for word, tokens in zip(text.split(), vocabulary.split(text), strict=True):
         if len(tokens) == 1:
-            last_characters.append(offset + len(word) - 1)
+            token_ends.append(offset + len(word))
         else:
             spelled = list(accumulate(len(vocabulary.spelling(token).strip()) for token in tokens))
             # Scaled, as sentencepiece's normalisation can change a word's length. A bare space
             # goes with the first character of the word that it opens.
-            last_characters += [
-                offset + max(len(word) * count // (spelled[-1] or 1) - 1, 0) for count in spelled
+            token_ends += [
+                offset + max(len(word) * count // (spelled[-1] or 1), 1) for count in spelled
             ]
         offset += len(word)
+    return np.array(token_ends, dtype=np.int64)
 
+
+def token_times(text: str, times: WordTimes, vocabulary: Vocabulary, label_time: str) -> np.ndarray:
+    """One time in seconds for each token of `text`, whose timed words are `times`."""
     lengths = np.fromiter(map(len, times.words), dtype=np.int64)
     word_ends = np.cumsum(lengths)
-    token_ends = np.array(last_characters, dtype=np.int64) + 1
+    token_ends = token_stretches(text, vocabulary)
     owners = np.searchsorted(word_ends, token_ends)
     starts, ends = times.spans[owners].T
     if label_time == "word_end":

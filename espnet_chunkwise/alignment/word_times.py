@@ -23,16 +23,6 @@ from espnet_chunkwise.errors import UserError, require
 FORMAT_VERSION = 1
 _HEADER = re.compile(r";; espnet-chunkwise word_times (\d+) source=(\S+)")
 
-# Thai and Lao, kana, and Han characters.
-_UNSPACED = "\u0e00-\u0eff\u3005\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
-_TIMED_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
-
-
-def timed_words(text: str) -> list[str]:
-    """The parts of a transcript that get a time each: words, or unspaced characters."""
-    return text.split() if text.isascii() else _TIMED_WORD.findall(text)
-
 
 @dataclass(frozen=True)
 class WordTimes:

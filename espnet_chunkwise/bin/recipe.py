@@ -4,6 +4,7 @@ import importlib
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from types import ModuleType
 
 from espnet_chunkwise.errors import exit_on_user_error
@@ -17,6 +18,9 @@ STAGES = {
     3: ("data_stages", "format_audio", "convert the audio to one rate and format"),
     4: ("data_stages", "remove_long_and_short", "leave long and short utterances out of training"),
     5: ("token_stage", "make_tokens", "make the token list"),
+    6: ("lm_stages", "collect_text", "tokenise the language model's text (--use_lm true)"),
+    7: ("lm_stages", "train_lm", "train the language model"),
+    8: ("lm_stages", "report_perplexity", "measure its perplexity"),
     9: ("model_stages", "align_words", "get word times, if the model trains on them"),
     10: ("model_stages", "prepare_targets", "collect statistics, and count labels per chunk"),
     11: ("model_stages", "train", "train, or resume training"),
@@ -27,19 +31,22 @@ STAGES = {
 
 
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"espnet_chunkwise.recipe.{name}")
+    with redirect_stdout(None):  # ESPnet prints a notice about Flash Attention
+        return importlib.import_module(f"espnet_chunkwise.recipe.{name}")
 
 
 def main(arguments: Sequence[str]) -> None:
     listing = "".join(f"\n  {number:2}  {stage[2]}" for number, stage in STAGES.items())
     with exit_on_user_error():
         options = parse_options(arguments, f"stages:{listing}")
-        stages = {number: STAGES[number] for number in options.stages if number in STAGES}
+        stages = {number: STAGES[number] for number in options.stages}
         for name in dict.fromkeys(name for name, _, _ in stages.values()):
             if check_settings := getattr(_module(name), "check_settings", None):
                 check_settings(options)
         for number, (name, function, purpose) in stages.items():
-            print(f"{time.strftime('%Y-%m-%dT%H:%M:%S')} stage {number}: {purpose}", file=sys.stderr)
+            print(
+                f"{time.strftime('%Y-%m-%dT%H:%M:%S')} stage {number}: {purpose}", file=sys.stderr
+            )
             getattr(_module(name), function)(options)
 
 

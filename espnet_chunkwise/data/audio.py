@@ -2,7 +2,9 @@
 
 import io
 import subprocess
+from numbers import Real
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
@@ -11,6 +13,7 @@ import soxr
 from espnet_chunkwise.errors import UserError, located, require
 
 MAX_CHANNELS = 8
+MIN_RATE, MAX_RATE = 4000, 384000
 
 
 def parse_rate(fs: int | str) -> int:
@@ -19,6 +22,14 @@ def parse_rate(fs: int | str) -> int:
     number = text.removesuffix("k")
     require(number.replace(".", "", 1).isdecimal(), f"fs must look like 16000 or 16k, not {fs}")
     return round(float(number) * (1000 if text.endswith("k") else 1))
+
+
+def check_rate(rate: int) -> int:
+    require(
+        isinstance(rate, Real) and MIN_RATE <= rate <= MAX_RATE,
+        f"the sample rate must be from {MIN_RATE} to {MAX_RATE} Hz, not {rate!r}",
+    )
+    return rate
 
 
 def to_mono(samples: np.ndarray) -> np.ndarray:
@@ -47,25 +58,29 @@ def open_audio(source: str) -> soundfile.SoundFile:
         return open_audio_file(Path(source))
     result = subprocess.run(source[:-1], shell=True, capture_output=True, stdin=subprocess.DEVNULL)
     complaint = " ".join(result.stderr.decode(errors="replace").split())[-300:]
-    require(result.returncode == 0, f"`{source}` ended with status {result.returncode}: {complaint}")
-    return _open(io.BytesIO(result.stdout), f"`{source}`")
+    require(
+        result.returncode == 0, f"`{source}` ended with status {result.returncode}: {complaint}"
+    )
+    return open_audio_data(io.BytesIO(result.stdout), f"`{source}`")
 
 
 def open_audio_file(path: Path) -> soundfile.SoundFile:
     require(path.is_file(), f"{path}: no such audio file")
-    return _open(path, path)
+    return open_audio_data(path, path)
 
 
-def _open(file: Path | io.BytesIO, name: object) -> soundfile.SoundFile:
+def open_audio_data(file: Path | IO[bytes], name: object) -> soundfile.SoundFile:
     try:
         return soundfile.SoundFile(file)
     except soundfile.LibsndfileError as error:
         raise UserError(f"{name}: not readable as audio: {error.error_string}") from None
 
 
-def read_samples(audio: soundfile.SoundFile, count: int = -1, start: int | None = None) -> np.ndarray:
+def read_samples(
+    audio: soundfile.SoundFile, count: int = -1, start: int | None = None
+) -> np.ndarray:
     """Read `count` samples (all by default) as mono, at the file's own rate."""
-    with located(audio.name if isinstance(audio.name, str) else "the command's output"):
+    with located(audio.name if isinstance(audio.name, str) else "the audio"):
         try:
             if start is not None and start != audio.tell():
                 audio.seek(start)

@@ -13,6 +13,7 @@ import soundfile
 from espnet_chunkwise.data.audio import open_audio, read_samples, resample
 from espnet_chunkwise.data.tables import read_lines, read_table, write_table
 from espnet_chunkwise.errors import UserError, require
+from espnet_chunkwise.stamps import file_versions
 
 END_TOLERANCE = 0.5
 """Seconds by which a segment or a word may run past the end of its audio, as in Kaldi."""
@@ -123,11 +124,16 @@ def write_folder(folder: Path, utterances: Sequence[Utterance]) -> None:
     write_table(folder / "utt2spk", {u.id: u.speaker for u in utterances})
     if any(u.recording for u in utterances):
         segments = {
-            u.id: f"{u.recording} {u.start} {-1 if u.end == math.inf else u.end}" for u in utterances
+            u.id: f"{u.recording} {u.start} {-1 if u.end == math.inf else u.end}"
+            for u in utterances
         }
         write_table(folder / "segments", segments)
     if speeds := {u.id: u.speed for u in utterances if u.speed != 1}:
         write_table(folder / "utt2speed", speeds)
+
+
+def audio_versions(utterances: Iterable[Utterance]) -> str:
+    return file_versions(Path(u.source) for u in utterances if not u.source.endswith("|"))
 
 
 def by_source(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
@@ -136,7 +142,7 @@ def by_source(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
     return [list(group) for _, group in groupby(ordered, lambda u: u.source)]
 
 
-def _read_each[T](
+def read_each[T](
     utterances: Iterable[Utterance],
     read: Callable[[Utterance, soundfile.SoundFile, int, int], T],
     on_failure: Callable[[Utterance, str], None],
@@ -168,7 +174,7 @@ def load_audio(
         samples = read_samples(audio, last - first, first)
         return resample(samples, audio.samplerate * utterance.speed, rate)
 
-    return _read_each(utterances, read, on_failure)
+    return read_each(utterances, read, on_failure)
 
 
 def measure_durations(utterances: Iterable[Utterance]) -> tuple[dict[str, float], dict[str, str]]:
@@ -177,7 +183,7 @@ def measure_durations(utterances: Iterable[Utterance]) -> tuple[dict[str, float]
     Utterances that come from commands are in neither, as running those takes long.
     """
     failures: dict[str, str] = {}
-    measured = _read_each(
+    measured = read_each(
         (utterance for utterance in utterances if not utterance.source.endswith("|")),
         lambda utterance, audio, first, last: (last - first) / audio.samplerate / utterance.speed,
         lambda utterance, cause: failures.update({utterance.id: cause}),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import sentencepiece
 
+from espnet_chunkwise.data.words import UNSPACED_CHARACTER, join_words
 from espnet_chunkwise.errors import UserError, name_some, require
 
 BLANK, UNKNOWN, END, SPACE = "<blank>", "<unk>", "<sos/eos>", "<space>"
@@ -65,5 +66,19 @@ class Vocabulary:
             return " " if token == SPACE else token
         return token.replace(WORD_START, " ")
 
+    def starts_word(self, label: int) -> bool:
+        """Whether the label opens a word. Each character of an unspaced script counts as one."""
+        spelling = self.spelling(self.tokens[label])
+        return spelling.startswith(" ") or UNSPACED_CHARACTER.match(spelling) is not None
+
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join("".join(self.spelling(self.tokens[index]) for index in ids).split())
+
+    def decode_parts(self, parts: Iterable[Sequence[int]]) -> str:
+        return join_words(map(self.decode, parts))
+
+    def whole_words(self, ids: Sequence[int]) -> int:
+        """How many of these labels form words that a further label cannot extend."""
+        if self.token_type == "word":
+            return len(ids)
+        return next((i for i in range(len(ids) - 1, 0, -1) if self.starts_word(ids[i])), 0)

@@ -64,7 +64,7 @@ class ConformerEncoder(nn.Module):
         )
         require(
             1 <= self.intermediate_layer <= num_blocks,
-            f"intermediate_layer ({intermediate_layer}) must be from 1 to num_blocks ({num_blocks})",
+            f"intermediate_layer ({intermediate_layer}) must be from 1 to {num_blocks}",
         )
         self.size = output_size
         self.heads = attention_heads

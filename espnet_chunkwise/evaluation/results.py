@@ -51,7 +51,9 @@ def _row(name: Path, counts: ErrorCounts) -> str:
     parts = (correct, counts.substitutions, counts.deletions, counts.insertions, counts.errors)
     shares = [*(part / length for part in parts), counts.sentence_errors / counts.sentences]
     mark = "" if counts.scorer == "sclite" else f" ({counts.scorer}, not sclite)"
-    return f"|{name}{mark}|{counts.sentences}|{length}|" + "".join(f"{100 * s:.1f}|" for s in shares)
+    return f"|{name}{mark}|{counts.sentences}|{length}|" + "".join(
+        f"{100 * s:.1f}|" for s in shares
+    )
 
 
 def _environment() -> list[str]:

@@ -41,7 +41,8 @@ class ChunkwiseAligner(Joiner):
         return self.from_predictor(predicted)
 
     def step(self, chunk: Tensor, slot: int, projected: Tensor) -> Decision:
-        hidden = (chunk[:, slot, None] + projected).tanh()
+        # A slot is a one-element tensor while an ONNX graph is traced.
+        hidden = (chunk[:, slot].reshape(-1, 1, chunk.size(2)) + projected).tanh()
         eoc = at_least_float32(self.eoc_output(hidden))
 
         def labels() -> Tensor:
@@ -62,7 +63,9 @@ class ChunkwiseAligner(Joiner):
         in_chunk = torch.zeros_like(real_chunk, dtype=torch.long)
         in_chunk.scatter_add_(1, label_chunks, real_label.long())
         labels_so_far = in_chunk.cumsum(1)
-        label_slots = (label_index - (labels_so_far - in_chunk).gather(1, label_chunks)) * real_label
+        label_slots = (
+            label_index - (labels_so_far - in_chunk).gather(1, label_chunks)
+        ) * real_label
 
         # The first U columns emit the labels, and the last N end the chunks.
         frames = torch.cat(

@@ -29,16 +29,14 @@ class Decision(NamedTuple):
     1 on. It is a function so that the search can leave it uncomputed."""
 
 
-class Joiner(nn.Module, ABC):
-    """Constructors take the encoder's size, the predictor's size and the vocabulary's size."""
+class Joining(ABC):
+    """What the search asks of a head, whether torch or onnxruntime runs it."""
 
-    needs_times: ClassVar[bool] = False
-    """Whether the loss reads `Targets.label_chunks`."""
-    eoc_threshold: ClassVar[float | None] = None
-    """The search rule that suits the loss: None for a sum over paths."""
     chunk_frames: int
     max_labels: int
     """The most labels that the search may emit in one chunk."""
+    eoc_threshold: float | None = None
+    """The search rule that suits the loss: None for a sum over paths."""
 
     @abstractmethod
     def prepare(self, encoded: Tensor) -> Tensor:
@@ -51,6 +49,13 @@ class Joiner(nn.Module, ABC):
     @abstractmethod
     def step(self, chunk: Tensor, slot: int, projected: Tensor) -> Decision:
         """Join one prepared chunk [batch, ...] with hypotheses [batch, hypotheses, size]."""
+
+
+class Joiner(nn.Module, Joining):
+    """Constructors take the encoder's size, the predictor's size and the vocabulary's size."""
+
+    needs_times: ClassVar[bool] = False
+    """Whether the loss reads `Targets.label_chunks`."""
 
     @abstractmethod
     def loss(self, encoded: Tensor, predicted: Tensor, targets: Targets) -> Tensor:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from espnet_chunkwise.data.audio import parse_rate
 from espnet_chunkwise.data.folder import (
     Utterance,
+    audio_versions,
     by_source,
     load_audio,
     measure_durations,
@@ -23,7 +24,7 @@ from espnet_chunkwise.data.folder import (
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import name_some, require, warn
 from espnet_chunkwise.recipe.options import Options
-from espnet_chunkwise.stamps import Stamp, build_once, current, file_versions
+from espnet_chunkwise.stamps import Stamp, build_once, current
 
 SAMPLE_COUNTS = "utt2num_samples"
 
@@ -71,7 +72,7 @@ def format_audio(options: Options) -> None:
         settings = {
             "fs": parse_rate(options.fs),
             "audio_format": options.audio_format,
-            "audio": file_versions(Path(u.source) for u in utterances if not u.source.endswith("|")),
+            "audio": audio_versions(utterances),
         }
         build = partial(_format_set, options, name, utterances)
         build_once(options.whole_dump(name), Stamp.of(3, settings, [source]), build)

@@ -4,6 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from espnet_chunkwise.bin.asr_inference import parse as parse_inference
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.evaluation.results import METRICS, save_counts, write_results
 from espnet_chunkwise.evaluation.scoring import find_sclite, score_files
@@ -18,12 +19,27 @@ def _weights(options: Options) -> Path:
     return current(current(options.experiment, 11) / options.inference_asr_model, 11)
 
 
+def _decode_arguments(options: Options) -> list[str]:
+    arguments = ["--config", options.inference_config] if options.inference_config else []
+    if options.use_lm:
+        arguments += ["--lm_file", str(options.lm_experiment / options.inference_lm)]
+    return [*arguments, *options.words_of("inference_args")]
+
+
+def check_settings(options: Options) -> None:
+    parse_inference(_decode_arguments(options))
+
+
 def decode(options: Options) -> None:
     weights = _weights(options)
-    config = [Path(options.inference_config)] if options.inference_config else []
+    if options.use_lm:
+        current(current(options.lm_experiment, 7) / options.inference_lm, 7)
+    settings = vars(parse_inference(_decode_arguments(options)))
+    named = [settings[key] for key in ("config", "hotwords", "lm_file")]
+    inputs = [weights, *(Path(name) for name in named if isinstance(name, str | Path))]
     for name in _decoded_sets(options):
         dump = current(options.whole_dump(name), 3)
-        stamp = Stamp.of(12, {"inference_args": options.inference_args}, [dump, weights, *config])
+        stamp = Stamp.of(12, settings, [dump, *inputs])
         build_once(options.decode_dir / name, stamp, partial(_decode_set, options, dump, weights))
 
 
@@ -34,16 +50,17 @@ def _decoded_sets(options: Options) -> list[str]:
 
 def _decode_set(options: Options, dump: Path, weights: Path, draft: Path) -> None:
     arguments = [
-        *(["--config", options.inference_config] if options.inference_config else []),
         *("--asr_train_config", options.experiment / "config.yaml"),
         *("--asr_model_file", weights),
         *("--data_path_and_name_and_type", f"{dump}/wav.scp,speech,sound"),
         *("--ngpu", int(options.gpu_inference)),
-        *options.words_of("inference_args"),
+        *_decode_arguments(options),
     ]
     logs, jobs = draft / "logdir", []
     most = 1 if options.gpu_inference else options.inference_nj
-    for number, keys in enumerate(split_keys([*read_table(dump / "wav.scp")], most, _LEAST_PER_JOB), 1):
+    for number, keys in enumerate(
+        split_keys([*read_table(dump / "wav.scp")], most, _LEAST_PER_JOB), 1
+    ):
         write_table(logs / f"keys.{number}.scp", dict.fromkeys(keys, ""))
         own = ["--key_file", logs / f"keys.{number}.scp", "--output_dir", logs / f"output.{number}"]
         log = logs / f"asr_inference.{number}.log"

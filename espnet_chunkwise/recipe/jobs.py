@@ -24,11 +24,15 @@ def split_keys(keys: Sequence[str], most_jobs: int, least_per_job: int) -> list[
     return [keys[index::count] for index in range(count)]
 
 
+def launcher_words(launcher: str) -> list[str]:
+    """What the variable of cmd.sh with this name puts before each command."""
+    return shlex.split(os.environ.get(launcher, ""))
+
+
 def run_jobs(
     jobs: Sequence[Job], launcher: str, on_line: Callable[[str], None] | None = None
 ) -> None:
-    """`launcher` names a variable of cmd.sh, which holds the words to put before each command."""
-    prefix = shlex.split(os.environ.get(launcher, ""))
+    prefix = launcher_words(launcher)
     environment = dict(os.environ)
     if len(jobs) > 1:
         environment.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // len(jobs), 1)))

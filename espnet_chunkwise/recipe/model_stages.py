@@ -15,11 +15,12 @@ from espnet_chunkwise.errors import UserError, located, require, warn
 from espnet_chunkwise.recipe.data_stages import read_sample_counts
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.recipe.training_run import SHAPES, TrainingRun
-from espnet_chunkwise.stamps import Stamp, build_once, current, file_versions
-from espnet_chunkwise.storage import AVERAGED_WEIGHTS, check_weights
+from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.storage import AVERAGED_WEIGHTS
 from espnet_chunkwise.task import ChunkwiseASRTask
 from espnet_chunkwise.training.report import ChunkReport
 from espnet_chunkwise.training.targets import TargetRule
+from espnet_chunkwise.weights import check_weights
 
 WORD_TIMES = "words.ctm"
 
@@ -38,7 +39,9 @@ def check_settings(options: Options) -> None:
     if not (run.needs_word_times or options.align_init):
         return
     if options.align_source in ("ctm", "textgrid"):
-        require(bool(options.align_from), f"--align_source {options.align_source} needs --align_from")
+        require(
+            bool(options.align_from), f"--align_source {options.align_source} needs --align_from"
+        )
         require(Path(options.align_from).exists(), f"--align_from {options.align_from}: not found")
     if _trains_ctc(options):
         ctc = TrainingRun.of_aligner(options)
@@ -50,14 +53,23 @@ def check_settings(options: Options) -> None:
                 check_weights(ours, theirs)
 
 
+def _align_options(options: Options) -> AlignOptions:
+    return AlignOptions(
+        source=options.align_source,
+        origin=options.align_from or None,
+        dictionary=options.align_dictionary or None,
+        tier=options.align_tier or None,
+        speaker=options.align_speaker or None,
+        device="cuda" if options.ngpu else "cpu",
+        jobs=options.nj,
+        work_dir=options.align_dir.with_name(f".{options.align_dir.name}.work"),
+    )
+
+
 def _align_settings(options: Options) -> dict[str, object]:
-    names = ["align_from", "align_dictionary", "align_tier", "align_speaker"]
-    names += ["align_config", "align_args"] if _trains_ctc(options) else []
-    settings: dict[str, object] = {name: getattr(options, name) for name in names}
-    for name in ("align_from", "align_dictionary"):
-        if settings[name]:
-            path = Path(str(settings[name]))
-            settings[f"{name} files"] = file_versions([path, *sorted(path.rglob("*"))])
+    settings = _align_options(options).description()
+    if _trains_ctc(options):
+        settings |= {"align_config": options.align_config, "align_args": options.align_args}
     return settings
 
 
@@ -66,24 +78,13 @@ def align_words(options: Options) -> None:
     if not (run.needs_word_times or options.align_init):
         print(f"{run.config} needs no word times", file=sys.stderr)
         return
-    origin, inputs = options.align_from, list(run.dumps.values())
+    align_options, inputs = _align_options(options), list(run.dumps.values())
     if _trains_ctc(options):
         ctc = TrainingRun.of_aligner(options)
         ctc.collect_stats()
         ctc.train(ctc.stats_dir)
-        origin = str(ctc.folder)
+        align_options = replace(align_options, origin=str(ctc.folder))
         inputs.append(ctc.folder / AVERAGED_WEIGHTS)
-    work_dir = options.align_dir.with_name(f".{options.align_dir.name}.work")
-    align_options = AlignOptions(
-        source=options.align_source,
-        origin=origin or None,
-        dictionary=options.align_dictionary or None,
-        tier=options.align_tier or None,
-        speaker=options.align_speaker or None,
-        device="cuda" if options.ngpu else "cpu",
-        jobs=options.nj,
-        work_dir=work_dir,
-    )
 
     def build(draft: Path) -> None:
         alignment = _align_dumps(options, run, align_options)
@@ -92,7 +93,7 @@ def align_words(options: Options) -> None:
         alignment.save(draft / WORD_TIMES, unaligned, options.max_unaligned)
 
     build_once(options.align_dir, Stamp.of(9, _align_settings(options), inputs), build)
-    shutil.rmtree(work_dir, ignore_errors=True)
+    shutil.rmtree(align_options.work_dir, ignore_errors=True)
 
 
 def _align_dumps(options: Options, run: TrainingRun, align_options: AlignOptions) -> Alignment:
@@ -106,7 +107,9 @@ def _align_dumps(options: Options, run: TrainingRun, align_options: AlignOptions
     if options.align_source in ("mfa", "ctc"):
         needed -= dumped.keys()
     utterances = dumped | {key: prepared[key] for key in sorted(needed)}
-    result = align(list(utterances.values()), {k: n / rate for k, n in counts.items()}, align_options)
+    result = align(
+        list(utterances.values()), {k: n / rate for k, n in counts.items()}, align_options
+    )
     return replace(
         result,
         aligned={key: times for key, times in result.aligned.items() if key in dumped},
@@ -142,7 +145,7 @@ def prepare_targets(options: Options) -> None:
         if run.outline().needs_times:
             arguments = [*run.arguments(), "--word_times", str(word_times[0])]
             model = ChunkwiseASRTask.outline(ChunkwiseASRTask.parse(arguments))
-            report = ChunkReport(TargetRule(model.vocabulary, model.grid, model.label_time))
+            report = ChunkReport(TargetRule.of(model))
             times = read_stored(word_times[0])
             for dump in run.dumps.values():
                 left_out |= report.add(read_table(dump / "text"), times, read_sample_counts(dump))

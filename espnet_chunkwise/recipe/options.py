@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -56,7 +57,13 @@ class Options:
     nbpe: int = _option(30, "the number of word pieces")
     bpemode: str = _option("unigram", "sentencepiece's model", "unigram", "bpe")
     bpe_train_text: str = _option("", "Kaldi text files to make tokens from, not the training set")
-    use_lm: bool = _option(False, "language models are not supported yet")
+
+    use_lm: bool = _option(False, "train a language model in stages 6 to 8, and decode with it")
+    lm_config: str = _option("", "its YAML, for ESPnet's lm_train")
+    lm_args: str = _option("", "arguments that override it")
+    lm_tag: str = _option("", "names its folder exp/lm_<tag>")
+    lm_train_text: str = _option("", "Kaldi text files to train it on, not the training set")
+    inference_lm: str = _option("valid.loss.ave.pth", "its weights to decode with")
 
     align_source: str = _option("ctc", "where word times come from", *SOURCES)
     align_from: str = _option("", "the CTM file, the TextGrid folder, or the model to align with")
@@ -87,7 +94,6 @@ class Options:
         )
         require(min(self.nj, self.inference_nj) > 0, "--nj and --inference_nj must be positive")
         require(self.train_set != self.valid_set, "--train_set and --valid_set must differ")
-        require(not self.use_lm, "--use_lm true is not supported yet")
         require(all(0.5 <= s <= 2 for s in self.speeds), "speeds must be from 0.5 to 2")
         for name in ("asr_config", "inference_config", "corpus"):
             value = getattr(self, name)
@@ -112,6 +118,7 @@ class Options:
         for flag, numbers in (
             (self.skip_data_prep, range(1, 6)),
             (self.skip_train, (2, *range(4, 12))),
+            (not self.use_lm, (6, 7, 8)),
             (self.skip_eval, (12, 13)),
             (self.skip_packing, (14,)),
         ):
@@ -163,9 +170,17 @@ class Options:
         return Path(self.asr_exp or Path(self.expdir, f"asr_{tag}"))
 
     @property
+    def lm_experiment(self) -> Path:
+        return Path(
+            self.expdir, f"lm_{self.lm_tag or f'{Path(self.lm_config).stem}_{self.data_tag}'}"
+        )
+
+    @property
     def decode_dir(self) -> Path:
-        config = Path(self.inference_config).stem or "inference"
-        default = f"{config}_asr_model_{Path(self.inference_asr_model).stem}"
+        parts = [Path(self.inference_config).stem or "inference"]
+        parts += [re.sub(r"[^\w.]+", "_", self.inference_args).strip("_")[:100]]
+        parts += [self.lm_experiment.name if self.use_lm else ""]
+        default = "_".join(filter(None, [*parts, "asr_model", Path(self.inference_asr_model).stem]))
         return self.experiment / (self.inference_tag or default)
 
 

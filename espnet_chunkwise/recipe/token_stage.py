@@ -7,13 +7,19 @@ from pathlib import Path
 
 import sentencepiece
 
-from espnet_chunkwise.data.tables import read_table
+from espnet_chunkwise.data.tables import read_lines, read_table
 from espnet_chunkwise.data.vocabulary import BLANK, END, UNKNOWN, Vocabulary
 from espnet_chunkwise.errors import UserError, require
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.stamps import Stamp, build_once, current
 
 TOKENS, PIECES = "tokens.txt", "bpe.model"
+
+
+def load_vocabulary(options: Options) -> Vocabulary:
+    folder = current(options.token_dir, 5)
+    pieces = (folder / PIECES).read_bytes() if options.token_type == "bpe" else None
+    return Vocabulary([line for _, line in read_lines(folder / TOKENS)], options.token_type, pieces)
 
 
 def make_tokens(options: Options) -> None:

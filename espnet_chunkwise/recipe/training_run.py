@@ -1,7 +1,6 @@
 """One model's statistics and training. Stage 9 trains its CTC model the way stage 11 does."""
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -15,25 +14,20 @@ from espnet2.bin.aggregate_stats_dirs import aggregate_stats_dirs
 from espnet_chunkwise.data.audio import parse_rate
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.data.vocabulary import BLANK, UNKNOWN
-from espnet_chunkwise.errors import name_some, require
+from espnet_chunkwise.errors import require
 from espnet_chunkwise.model import ChunkwiseModel
-from espnet_chunkwise.recipe.jobs import Job, run_jobs, split_keys
+from espnet_chunkwise.recipe.jobs import Job, launcher_words, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
+from espnet_chunkwise.recipe.resuming import resumable_stamp
 from espnet_chunkwise.recipe.token_stage import PIECES, TOKENS
 from espnet_chunkwise.stamps import Stamp, build_once, current, digest_of
 from espnet_chunkwise.task import ChunkwiseASRTask
-from espnet_chunkwise.training.trainer import CHECKPOINT
 
 SIDES = ("train", "valid")
 SHAPES = ("speech_shape", "text_shape")
 _TRAIN_MODULE = "espnet_chunkwise.bin.asr_train"
 _LEAST_PER_STATS_JOB = 5000
 _FOLD_LENGTHS = (80000, 150)  # ESPnet's, for batch_type: folded
-# Settings that a resumed run may change.
-_FREE_SETTINGS = frozenset({
-    "config", "max_epoch", "patience", "num_workers", "log_interval", "log_level", "use_matplotlib",
-    "use_tensorboard", "use_wandb", "batch_bins", "batch_size", "accum_grad", "use_amp",
-})  # fmt: skip
 _EPOCH_RESULT = re.compile(r"(\d+)epoch results: .*?\bloss=([^,]+),.*\[valid\].*?\bwer=([^,]+),")
 
 
@@ -48,7 +42,9 @@ class TrainingRun:
     @classmethod
     def of_asr(cls, options: Options) -> "TrainingRun":
         require(bool(options.asr_config), "--asr_config is required")
-        return cls(options, options.asr_config, options.words_of("asr_args"), options.experiment, 11)
+        return cls(
+            options, options.asr_config, options.words_of("asr_args"), options.experiment, 11
+        )
 
     @classmethod
     def of_aligner(cls, options: Options) -> "TrainingRun":
@@ -90,7 +86,9 @@ class TrainingRun:
     @cached_property
     def dumps(self) -> dict[str, Path]:
         names = (self.options.training_set, self.options.valid_set)
-        return {side: current(self.options.dump(n), 4) for side, n in zip(SIDES, names, strict=True)}
+        return {
+            side: current(self.options.dump(n), 4) for side, n in zip(SIDES, names, strict=True)
+        }
 
     def arguments(self) -> list[str]:
         tokens = current(self.options.token_dir, 5)
@@ -125,24 +123,14 @@ class TrainingRun:
         build_once(self.stats_dir, Stamp.of(10, self.settings.frontend_conf, inputs), build)
 
     def check_resumable(self, inputs: Sequence[Path]) -> Stamp:
-        """Refuse to continue a checkpoint that other settings or data made."""
-        fixed = {k: v for k, v in vars(self.settings).items() if k not in _FREE_SETTINGS}
         used = [*self.dumps.values(), self.options.token_dir, *inputs]
-        stamp, earlier = Stamp.of(self.stage, fixed, used), Stamp.read(self.folder)
-        if earlier and (self.folder / CHECKPOINT).exists():
-            changed = stamp.differences(earlier)
-            require(
-                not changed,
-                f"{self.folder} was trained with another {name_some(changed)}. Remove that folder "
-                "to train it anew" + (", or choose another --asr_tag" if self.stage == 11 else ""),
-            )
-        return stamp
+        return resumable_stamp(self.folder, self.stage, vars(self.settings), used)
 
     def train(self, shapes: Path, extra: Sequence[str] = (), inputs: Sequence[Path] = ()) -> None:
         """Train, or resume, on the utterances that `shapes` lists."""
         ngpu, stats = self.options.ngpu, current(self.stats_dir, 10)
         require(
-            ngpu <= torch.cuda.device_count() or "srun" in os.environ.get("cuda_cmd", ""),
+            ngpu <= torch.cuda.device_count() or bool(launcher_words("cuda_cmd")),
             f"--ngpu {ngpu}, but this machine has {torch.cuda.device_count()} GPUs",
         )
         arguments: list[object] = [*self.arguments(), *extra, "--output_dir", self.folder]

@@ -2,39 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from espnet_chunkwise.data.vocabulary import BLANK_ID
 from espnet_chunkwise.errors import require
-from espnet_chunkwise.joiners.base import Joiner
-from espnet_chunkwise.predictor import LSTMPredictor
-from espnet_chunkwise.search.beams import MAX_UNDECIDED, Beams, Hypothesis, Label
+from espnet_chunkwise.joiners.base import Joining
+from espnet_chunkwise.predictor import Predicting
+from espnet_chunkwise.search.beams import MAX_UNDECIDED, Beams
+from espnet_chunkwise.search.scorers import Scorer, Scorers
+from espnet_chunkwise.search.state import SearchState
 
 _HASH_MULTIPLIER = 6364136223846793005
 _NEVER = -math.inf
 MAX_BEAM_SIZE = 1024
 
 type Threshold = float | Literal["auto"] | None
-
-
-@dataclass
-class SearchState:
-    """One utterance's search between chunks."""
-
-    beams: Beams
-    chunk: int = 0
-    settled_labels: list[Label] = field(default_factory=list)
-    settled_score: float = 0.0
-
-    def nbest(self, count: int) -> list[Hypothesis]:
-        return [
-            Hypothesis(self.settled_score + score, self.settled_labels + labels)
-            for score, labels in self.beams.hypotheses(0, count)
-        ]
 
 
 class BeamSearch:
@@ -48,11 +34,12 @@ class BeamSearch:
 
     def __init__(
         self,
-        predictor: LSTMPredictor,
-        joiner: Joiner,
+        predictor: Predicting,
+        joiner: Joining,
         *,
         beam_size: int = 8,
         eoc_threshold: Threshold = "auto",
+        scorers: Sequence[Scorer] = (),
     ):
         threshold = joiner.eoc_threshold if eoc_threshold == "auto" else eoc_threshold
         require(
@@ -67,21 +54,28 @@ class BeamSearch:
         self.joiner = joiner
         self.beam_size = beam_size
         self.log_threshold = None if threshold is None else math.log(threshold)
+        self.scorers = Scorers(scorers) if scorers else None
         self._initial = self._initial_beams()
 
     @torch.inference_mode()
     def _initial_beams(self) -> Beams:
-        zeros = self.predictor.embedding.weight.new_zeros(self.beam_size, self.predictor.state_size)
-        counts = torch.zeros(self.beam_size, dtype=torch.long, device=zeros.device)
-        predicted, state = self.predictor.step(counts + BLANK_ID, zeros)
-        score = torch.full_like(counts, _NEVER, dtype=torch.float32)
-        score[0] = 0
-        history = counts.new_zeros(self.beam_size, MAX_UNDECIDED + self.joiner.max_labels, 2)
-        fields = (score, counts, counts, history, state, self.joiner.project(predicted))
-        return Beams(*(tensor[None] for tensor in fields))
+        state = self.predictor.initial_state()
+        zero = state.new_zeros(1, 1, dtype=torch.long)
+        predicted, state = self.predictor.step(zero[0] + BLANK_ID, state)
+        projected = self.joiner.project(predicted)
+        history = zero.new_zeros(1, 1, MAX_UNDECIDED + self.joiner.max_labels, 3).double()
+        beams = Beams(zero.float(), zero, zero, history, state[None], projected[None])
+        if self.scorers:
+            states, bonus = self.scorers.extend([None], [BLANK_ID], projected)
+            beams = beams._replace(
+                bonus=bonus[None], scorer_states=np.fromiter(states, object)[None]
+            )
+        beams = beams.pick(zero.expand(1, self.beam_size))
+        beams.score[0, 1:] = _NEVER
+        return beams
 
-    def start(self) -> SearchState:
-        return SearchState(self._initial)
+    def start(self, chunk: int = 0) -> SearchState:
+        return SearchState(self._initial, self.scorers, chunk)
 
     def decode(self, encoded: Tensor, frame_counts: Sequence[int]) -> list[SearchState]:
         """Search whole utterances, given as a padded batch of encoder frames."""
@@ -93,7 +87,7 @@ class BeamSearch:
     def advance(
         self, states: Sequence[SearchState], encoded: Tensor, frame_counts: Sequence[int]
     ) -> None:
-        """Move each state through its next frames, a whole number of chunks."""
+        """Move each state through its next frames, one or more whole chunks."""
         counts = [frames // self.joiner.chunk_frames for frames in frame_counts]
         # Longest first, so that utterances leave from the end of the batch as they finish.
         order = sorted(range(len(states)), key=lambda row: -counts[row])
@@ -102,40 +96,41 @@ class BeamSearch:
         beams = Beams.join([state.beams for state in running], 0)
         first_chunks = torch.tensor([state.chunk for state in running], device=encoded.device)
 
-        for index in range(max(counts) + 1):
-            while running and counts[order[len(running) - 1]] == index:
-                state = running.pop()
-                state.beams = Beams(*(tensor[len(running) :].clone() for tensor in beams))
-                state.chunk += index
-                beams = Beams(*(tensor[: len(running)] for tensor in beams))
-            if not running:
-                break
-            search_chunk = self._greedy_chunk if self.beam_size == 1 else self._beam_chunk
+        search_chunk = self._greedy_chunk if self.beam_size == 1 else self._beam_chunk
+        for index in range(max(counts)):
             size = len(running)
             beams = search_chunk(beams, chunks[:size, index], first_chunks[:size] + index)
             if int(beams.length.max()) > MAX_UNDECIDED:
                 for row in (beams.length.amax(1) > MAX_UNDECIDED).nonzero().flatten().tolist():
-                    score, labels = beams.settle(row)
-                    running[row].settled_score += score
-                    running[row].settled_labels += labels
+                    running[row].record(beams.settle(row, MAX_UNDECIDED // 2))
+            while running and counts[order[len(running) - 1]] == index + 1:
+                state = running.pop()
+                state.beams = beams.rows(len(running), len(running) + 1)
+                state.chunk += index + 1
+            if 0 < len(running) < size:
+                beams = beams.rows(0, len(running))
 
     def _greedy_chunk(self, beams: Beams, chunk: Tensor, chunk_index: Tensor) -> Beams:
+        beams = beams.rows(0, len(chunk))  # a copy, as _emit writes in place
         live = torch.ones_like(beams.score, dtype=torch.bool)
         for slot in range(self.joiner.max_labels + 1):
-            advance, label_scores = self.joiner.step(chunk, slot, beams.projected)
+            gain, label_scores = self.joiner.step(chunk, slot, beams.projected)
             stays = live & (slot < self.joiner.max_labels)
             if self.log_threshold is not None:
-                stays &= advance <= self.log_threshold
+                stays &= gain <= self.log_threshold
             if stays.any():
-                best, labels = label_scores().max(-1)
+                log_probs = label_scores()
+                best, choices = (log_probs if beams.bonus is None else log_probs + beams.bonus).max(
+                    -1
+                )
                 if self.log_threshold is None:
-                    stays &= best > advance
-                advance = torch.where(stays, best, advance)
-            beams = beams._replace(score=beams.score + advance * live)
+                    stays &= best > gain
+                gain = torch.where(stays, best, gain)
+            beams.score.add_(gain * live)
             if not stays.any():
                 break
-            # Copied, because _emit writes in place and a state may share these tensors.
-            beams = self._emit(Beams(*map(torch.clone, beams)), labels + 1, stays, chunk_index)
+            shares = log_probs.softmax(-1).gather(2, choices[..., None])[..., 0]
+            self._emit(beams, stays, choices + 1, shares, chunk_index)
             live = stays
         return beams
 
@@ -160,33 +155,44 @@ class BeamSearch:
             else:
                 scores, identities, places = _merge((scores, identities, places), arrivals)
 
-            # Scores only fall, so what is below a full beam's worst can never enter it.
+            # The model only lowers scores, so what is below a full beam's worst is given up.
             worst = scores.amin(1, keepdim=True)
-            if is_last or not (staying > worst).any():
+            hopeful = staying > worst
+            if is_last or not hopeful.any():
                 break
-            candidates = staying[..., None] + label_scores()
+            log_probs = label_scores()
+            candidates = staying.masked_fill(~hopeful, _NEVER)[..., None] + log_probs
+            if live.bonus is not None:
+                candidates += live.bonus
             best, choices = candidates.flatten(1).topk(beam)
             survives = best > worst
             if not survives.any():
                 break
             width = candidates.size(2)
-            parents = live.pick(choices // width)
-            parents = parents._replace(score=best.masked_fill(~survives, _NEVER))
-            live = self._emit(parents, choices % width + 1, survives, chunk_index)
+            live = live.pick(choices // width)._replace(score=best.masked_fill(~survives, _NEVER))
+            shares = log_probs.softmax(-1).flatten(1).gather(1, choices)
+            self._emit(live, survives, choices % width + 1, shares, chunk_index)
 
         scores, ranking = scores.sort(dim=1, descending=True, stable=True)
         return Beams.join(slots, 1).pick(places.gather(1, ranking))._replace(score=scores)
 
-    def _emit(self, beams: Beams, labels: Tensor, emits: Tensor, chunk_index: Tensor) -> Beams:
+    def _emit(
+        self, beams: Beams, emits: Tensor, labels: Tensor, shares: Tensor, chunk_index: Tensor
+    ) -> None:
         """Append a label to each hypothesis where `emits` is true, in place."""
         where = rows, _ = emits.nonzero(as_tuple=True)
         labels = labels[where]
         predicted, beams.predictor[where] = self.predictor.step(labels, beams.predictor[where])
-        beams.projected[where] = self.joiner.project(predicted)
-        beams.history[*where, beams.length[where]] = torch.stack([labels, chunk_index[rows]], 1)
+        beams.projected[where] = projected = self.joiner.project(predicted)
+        entry = torch.stack([labels, chunk_index[rows], shares[where].double()], 1)
+        beams.history[*where, beams.length[where]] = entry
         beams.identity[where] = beams.identity[where] * _HASH_MULTIPLIER + labels
         beams.length.add_(emits)
-        return beams
+        if self.scorers and beams.bonus is not None and beams.scorer_states is not None:
+            mask = emits.cpu().numpy()
+            before = beams.scorer_states[mask].tolist()
+            states, beams.bonus[where] = self.scorers.extend(before, labels.tolist(), projected)
+            beams.scorer_states[mask] = np.fromiter(states, object)
 
 
 type _Advanced = tuple[Tensor, Tensor, Tensor]

@@ -1,8 +1,9 @@
 """The hypotheses of a batch of utterances, as tensors."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,11 +16,13 @@ class Label(NamedTuple):
     id: int
     chunk: int
     """The joiner chunk in which it was emitted."""
+    probability: float
+    """Its probability among the labels, given that one was emitted there."""
 
 
 class Hypothesis(NamedTuple):
     score: float
-    """The log-probability, summed over the paths that the search merged."""
+    """The log-probability, summed over the paths that the search merged, plus any scorer's."""
     labels: list[Label]
 
     @property
@@ -27,57 +30,77 @@ class Hypothesis(NamedTuple):
         return [label.id for label in self.labels]
 
 
+def _labels(history: Tensor) -> list[Label]:
+    return [Label(int(label), int(chunk), share) for label, chunk, share in history.tolist()]
+
+
 class Beams(NamedTuple):
-    """Each tensor starts with [utterances, beam]. An empty place has the score -inf."""
+    """Each field starts with [utterances, beam], best first. An empty place scores -inf."""
 
     score: Tensor
     identity: Tensor
     """A hash of the labels, by which equal hypotheses find each other."""
     length: Tensor
     history: Tensor
-    """[..., width, 2]: the id and the chunk of each label that is not settled yet."""
+    """[..., width, 3] in float64: the Label fields of each label that is not settled yet."""
     predictor: Tensor
     projected: Tensor
+    bonus: Tensor | None = None
+    """[..., V - 1]: what the scorers add for each next label."""
+    scorer_states: np.ndarray | None = None
+    """Python objects, as ESPnet's language models keep their states."""
+
+    def _map(
+        self, on_tensor: Callable[[Tensor], Tensor], on_objects: Callable[[np.ndarray], np.ndarray]
+    ) -> "Beams":
+        fields: list[Any] = [
+            None if f is None else on_tensor(f) if isinstance(f, Tensor) else on_objects(f)
+            for f in self
+        ]
+        return Beams(*fields)
 
     def pick(self, places: Tensor) -> "Beams":
-        """Keep the hypotheses at `places`, [utterances, new beam]."""
+        """A copy with the hypotheses at `places`, [utterances, new beam]."""
         utterances, beam = self.score.shape
         offsets = torch.arange(0, utterances * beam, beam, device=places.device)
         flat = (places + offsets[:, None]).flatten()
-        return Beams(
-            *(
-                field.flatten(0, 1).index_select(0, flat).unflatten(0, places.shape)
-                for field in self
-            )
+        return self._map(
+            lambda field: field.flatten(0, 1).index_select(0, flat).unflatten(0, places.shape),
+            lambda field: np.take_along_axis(field, places.cpu().numpy(), 1),
         )
+
+    def rows(self, start: int, stop: int) -> "Beams":
+        """A copy of some utterances' beams."""
+        return self._map(lambda f: f[start:stop].clone(), lambda f: f[start:stop].copy())
 
     @staticmethod
     def join(parts: Sequence["Beams"], dim: int) -> "Beams":
         if len(parts) == 1:
             return parts[0]
-        return Beams(*(torch.cat(fields, dim) for fields in zip(*parts, strict=True)))
+        fields: list[Any] = [
+            torch.cat(f, dim) if isinstance(f[0], Tensor) else np.concatenate(f, dim)
+            for f in zip(*parts, strict=True)
+            if f[0] is not None
+        ]
+        return Beams(*fields)
 
-    def settle(self, row: int) -> Hypothesis:
-        """Take the older labels of one utterance's best hypothesis out of the beam, in place.
+    def settle(self, row: int, undecided: int) -> Hypothesis:
+        """Take all but the last `undecided` labels of an utterance's best hypothesis out, in place.
 
         Hypotheses that disagree with them are dropped. The best score goes with the labels, so
         that what stays remains small enough for float32.
         """
         score, length, history = self.score[row], self.length[row], self.history[row]
-        count = max(int(length[0]) - MAX_UNDECIDED // 2, 0)
-        settled = Hypothesis(float(score[0]), [Label(*x) for x in history[0, :count].tolist()])
+        count = max(int(length[0]) - undecided, 0)
+        settled = Hypothesis(float(score[0]), _labels(history[0, :count]))
         agrees = (history[:, :count, 0] == history[0, :count, 0]).all(1)
-        keep = agrees & (length >= count) & (length - count <= MAX_UNDECIDED)
+        keep = agrees & (length >= count) & (length - count <= 2 * undecided)
         score.copy_((score - settled.score).masked_fill(~keep, -torch.inf))
         length.copy_((length - count) * keep)
         history.copy_(history.roll(-count, 1))
         return settled
 
-    def hypotheses(self, row: int, count: int) -> list[Hypothesis]:
-        """The best `count` hypotheses of one utterance, without what was settled."""
-        scores, lengths = self.score[row].tolist(), self.length[row].tolist()
-        places = [place for place, score in enumerate(scores) if score > -torch.inf][:count]
-        return [
-            Hypothesis(scores[i], [Label(*x) for x in self.history[row, i, : lengths[i]].tolist()])
-            for i in places
-        ]
+    def hypotheses(self) -> list[Hypothesis]:
+        """The hypotheses of the first utterance, by place, without what was settled."""
+        places = zip(self.score[0].tolist(), self.length[0].tolist(), self.history[0], strict=True)
+        return [Hypothesis(score, _labels(history[:length])) for score, length, history in places]

@@ -1,5 +1,8 @@
 """Greedy decoding for a model that has only a CTC head."""
 
+import math
+from itertools import pairwise
+
 from torch import Tensor
 
 from espnet_chunkwise.data.vocabulary import BLANK_ID
@@ -11,8 +14,8 @@ def best_path(log_probs: Tensor) -> Hypothesis:
     scores, path = log_probs.max(-1)
     ids = path.tolist()
     labels = [
-        Label(label, frame)
-        for frame, (before, label) in enumerate(zip([BLANK_ID, *ids], ids, strict=False))
+        Label(label, frame, math.exp(scores[frame]))
+        for frame, (before, label) in enumerate(pairwise([BLANK_ID, *ids]))
         if label not in (BLANK_ID, before)
     ]
     return Hypothesis(float(scores.sum()), labels)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from espnet_chunkwise.alignment.word_times import UNSPACED_CHARACTER, WordTimes, timed_words
+from espnet_chunkwise.alignment.word_times import WordTimes
 from espnet_chunkwise.data.audio import open_audio, read_samples
+from espnet_chunkwise.data.words import UNSPACED_CHARACTER, timed_words
 from espnet_chunkwise.errors import require
 
 _MARGIN = 0.15  # the most seconds of a pause that a spliced word takes along on each side

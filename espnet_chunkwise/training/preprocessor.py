@@ -33,7 +33,9 @@ class Preprocessor:
             if self.augmentation:
                 changed = self.augmentation(example, self.pool)
                 new_labels = self.rule.vocabulary.encode(changed.text)
-                if not self.with_chunks or self.rule.grid.fits(len(new_labels), len(changed.samples)):
+                if not self.with_chunks or self.rule.grid.fits(
+                    len(new_labels), len(changed.samples)
+                ):
                     example, labels = changed, new_labels
             samples, text, times = example
             result = self.add_noise(key, {"speech": samples}) | {"text": np.array(labels, np.int64)}

@@ -48,7 +48,9 @@ class ChunkReport:
 
     def __str__(self) -> str:
         grid, chunks = self.rule.grid, max(self.chunks_by_labels.total(), 1)
-        shares = (f"{n}: {100 * c / chunks:.1f} %" for n, c in sorted(self.chunks_by_labels.items()))
+        shares = (
+            f"{n}: {100 * c / chunks:.1f} %" for n, c in sorted(self.chunks_by_labels.items())
+        )
         return (
             f"chunks of {1000 * grid.chunk_samples / grid.sample_rate:g} ms hold up to "
             f"{grid.capacity} labels; the delay is "

@@ -6,10 +6,12 @@ import numpy as np
 
 from espnet_chunkwise.alignment.chunks import ChunkGrid
 from espnet_chunkwise.alignment.token_times import token_times
-from espnet_chunkwise.alignment.word_times import WordTimes, timed_words
+from espnet_chunkwise.alignment.word_times import WordTimes
 from espnet_chunkwise.data.folder import END_TOLERANCE
 from espnet_chunkwise.data.vocabulary import Vocabulary
+from espnet_chunkwise.data.words import timed_words
 from espnet_chunkwise.errors import UserError, require
+from espnet_chunkwise.model import ChunkwiseModel
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,10 @@ class TargetRule:
     vocabulary: Vocabulary
     grid: ChunkGrid
     label_time: str
+
+    @classmethod
+    def of(cls, model: ChunkwiseModel) -> "TargetRule":
+        return cls(model.vocabulary, model.grid, model.label_time)
 
     def label_times(self, text: str, times: WordTimes | None, samples: int) -> np.ndarray:
         """The time of each label, once the word times are known to belong to this utterance."""

@@ -13,6 +13,7 @@ from espnet2.train.trainer import Trainer
 
 from espnet_chunkwise.atomic import atomic_file
 from espnet_chunkwise.errors import UserError
+from espnet_chunkwise.precision import cpu_has_bfloat16
 
 CHECKPOINT = "checkpoint.pth"
 
@@ -46,8 +47,7 @@ class ChunkwiseTrainer(Trainer):
     def run(cls, *, model: torch.nn.Module, trainer_options: Any, **others: Any) -> None:
         if trainer_options.use_amp and trainer_options.ngpu == 0:
             trainer_options = replace(trainer_options, use_amp=False)
-            # Emulated bfloat16 is slower than float32.
-            if torch.cpu._is_avx512_bf16_supported():
+            if cpu_has_bfloat16():
                 model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
         with atomic_saves():
             super().run(model=model, trainer_options=trainer_options, **others)

@@ -6,6 +6,7 @@ exec ./asr.sh \
     --lang en \
     --token_type word \
     --align_config conf/train_ctc.yaml \
+    --lm_config conf/train_lm.yaml \
     --asr_config conf/train_aligner.yaml \
     --inference_config conf/decode.yaml \
     "$@"

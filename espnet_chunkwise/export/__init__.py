@@ -1,0 +1,1 @@
+"""ONNX exports: writing them, and running them on onnxruntime."""

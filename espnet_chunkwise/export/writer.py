@@ -1,0 +1,136 @@
+"""Write a model as four ONNX graphs in one zip file, with all its settings."""
+
+import logging
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from espnet_chunkwise.encoder.conformer import EncoderState
+from espnet_chunkwise.errors import import_extra, require
+from espnet_chunkwise.model import ChunkwiseModel
+from espnet_chunkwise.storage import StoredModel
+from espnet_chunkwise.streaming.loading import EXPORT_SETTINGS
+from espnet_chunkwise.streaming.runtime import TorchRuntime
+
+_EXAMPLE_BATCH, _EXAMPLE_COUNT = 3, 2  # above 1, which tracing would take for a constant
+
+
+class _Graph(nn.Module):
+    def __init__(self, model: ChunkwiseModel, function: Callable[..., object]):
+        super().__init__()
+        self.model = model
+        self.function = function
+
+    def forward(self, inputs: tuple[Tensor, ...]) -> object:
+        return self.function(*inputs)
+
+
+def _trace(
+    model: ChunkwiseModel,
+    function: Callable[..., object],
+    inputs: Mapping[str, tuple[Tensor, int]],
+    outputs: list[str],
+) -> Any:
+    """`inputs` gives each name an example, and the number of its leading axes that may vary."""
+    shapes = tuple(dict.fromkeys(range(n), torch.export.Dim.DYNAMIC) for _, n in inputs.values())
+    program = torch.onnx.export(
+        _Graph(model, function).eval(),
+        (tuple(example for example, _ in inputs.values()),),
+        input_names=list(inputs),
+        output_names=outputs,
+        dynamic_shapes=(shapes,),
+        verbose=False,
+    )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    return program.model_proto
+
+
+def _graphs(model: ChunkwiseModel) -> dict[str, Any]:
+    runtime = TorchRuntime(model)
+    predictor, joiner = runtime.head
+    factor, mels, batch = model.encoder.subsampling.factor, model.frontend.size, _EXAMPLE_BATCH
+
+    def encode(blocks: Tensor, earlier: Tensor, *state: Tensor) -> object:
+        features = model.normalize(torch.cat([earlier, blocks.flatten(1, 2)], 1))
+        encoded, new_state = model.encoder.step(features, EncoderState(*state))
+        return *new_state, *(part for part in runtime.frames(encoded) if part is not None)
+
+    def predict(labels: Tensor, state: Tensor) -> object:
+        predicted, state = predictor.step(labels, state)
+        return joiner.project(predicted), state
+
+    def join(chunk: Tensor, slot: Tensor, projected: Tensor) -> object:
+        advance, labels = joiner.step(chunk, slot, projected)  # type: ignore[arg-type]
+        return advance, labels()
+
+    state = model.encoder.initial_state(batch)._asdict()
+    chunks = torch.zeros(batch, _EXAMPLE_COUNT, joiner.chunk_frames, model.encoder.size)
+    labels, memory = (
+        torch.zeros(batch, dtype=torch.long),
+        predictor.initial_state().repeat(batch, 1),
+    )
+    projected = joiner.project(predictor.step(labels, memory)[0])[:, None].repeat(
+        1, _EXAMPLE_COUNT, 1
+    )
+    encoder_inputs = {
+        "features": (torch.zeros(batch, _EXAMPLE_COUNT, model.grid.block_frames * factor, mels), 2),
+        "earlier_features": (torch.zeros(batch, factor - 1, mels), 1),
+        **{name: (part, 1) for name, part in state.items()},
+    }
+    encoder_outputs = [f"next_{name}" for name in state] + ["encoded"]
+    encoder_outputs += ["ctc"] if any(model.ctc_weights.values()) else []
+    joiner_inputs = {
+        "chunk": (joiner.prepare(chunks.flatten(1, 2))[:, 0].clone(), 1),
+        "slot": (torch.tensor([0]), 0),
+        "projected": (projected, 2),
+    }
+    return {
+        "encoder": _trace(model, encode, encoder_inputs, encoder_outputs),
+        "prepare": _trace(
+            model, lambda x: joiner.prepare(x.flatten(1, 2)), {"encoded": (chunks, 2)}, ["chunks"]
+        ),
+        "predictor": _trace(
+            model,
+            predict,
+            {"labels": (labels, 1), "state": (memory, 1)},
+            ["projected", "next_state"],
+        ),
+        "joiner": _trace(model, join, joiner_inputs, ["advance", "labels"]),
+    }
+
+
+def _to_int8(graph: Any) -> Any:
+    # Unlike quantize_dynamic, this scales each frame by itself, so that one stream's text
+    # cannot depend on another's.
+    quantizers = import_extra("onnxruntime.quantization.matmul_nbits_quantizer", "onnx")
+    logging.getLogger(quantizers.__name__).setLevel(logging.ERROR)
+    config = quantizers.DefaultWeightOnlyQuantConfig(
+        block_size=128, is_symmetric=True, accuracy_level=4, bits=8
+    )
+    quantizer = quantizers.MatMulNBitsQuantizer(graph, bits=8, algo_config=config)
+    quantizer.process()
+    return quantizer.model.model
+
+
+def export(stored: StoredModel, path: Path, *, int8: bool = False) -> None:
+    for module in ("onnxscript", "onnxruntime"):
+        import_extra(module, "onnx")
+    model = stored.load()
+    require(
+        model.encoder.chunk_frames is not None,
+        f"{stored.origin}: only streaming models can be exported, and this one has full context",
+    )
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        graphs = _graphs(model)
+    if int8:
+        graphs["encoder"] = _to_int8(graphs["encoder"])
+    members = {f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()}
+    stored.write_archive(path, EXPORT_SETTINGS, members)

@@ -1,0 +1,31 @@
+"""A checkpoint is continued only with the settings and the data that made it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from espnet_chunkwise.errors import name_some, require
+from espnet_chunkwise.stamps import Stamp
+
+# Settings that a resumed run may change.
+_FREE_SETTINGS = frozenset({
+    "config", "max_epoch", "patience", "num_workers", "log_interval", "log_level", "use_matplotlib",
+    "use_tensorboard", "use_wandb",
+})  # fmt: skip
+
+
+def resumable_stamp(
+    folder: Path, stage: int, settings: Mapping[str, object], inputs: Sequence[Path]
+) -> Stamp:
+    """The stamp for training in `folder`. Refuses if its checkpoint has another."""
+    stamp = Stamp.of(stage, {k: v for k, v in settings.items() if k not in _FREE_SETTINGS}, inputs)
+    if (folder / "checkpoint.pth").exists() and (earlier := Stamp.read(folder)):
+        changed = stamp.differences(earlier)
+        tag = {7: ", or choose another --lm_tag", 11: ", or choose another --asr_tag"}.get(
+            stage, ""
+        )
+        require(
+            not changed,
+            f"{folder} was trained with another {name_some(changed)}. Remove that folder to train "
+            f"it anew{tag}",
+        )
+    return stamp

@@ -1,0 +1,53 @@
+"""One utterance's search between chunks."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+import torch
+
+from espnet_chunkwise.search.beams import Beams, Hypothesis, Label
+from espnet_chunkwise.search.scorers import Scorers
+
+
+@dataclass
+class SearchState:
+    """`beams` is replaced, never changed in place, so an earlier copy of it stays valid."""
+
+    beams: Beams
+    scorers: Scorers | None
+    chunk: int = 0
+    settled_labels: list[Label] = field(default_factory=list)
+    settled_score: float = 0.0
+
+    def nbest(self) -> list[Hypothesis]:
+        """The hypotheses as they would stand if the audio ended here, best first."""
+        found = []
+        for place, (score, labels) in enumerate(self.beams.hypotheses()):
+            if score > -math.inf:
+                if self.scorers and self.beams.scorer_states is not None:
+                    score += self.scorers.at_end(self.beams.scorer_states[0, place])
+                found.append(Hypothesis(self.settled_score + score, self.settled_labels + labels))
+        return sorted(found, key=lambda hypothesis: -hypothesis.score)
+
+    def stable_count(self) -> int:
+        """How many labels all hypotheses share. Later ones extend these, so they are final."""
+        columns = zip(*(hypothesis.yseq for hypothesis in self.nbest()), strict=False)
+        return len(list(takewhile(lambda labels: len(set(labels)) == 1, columns)))
+
+    def last_emission(self) -> int | None:
+        """The chunk of the leading hypothesis's last label."""
+        if length := int(self.beams.length[0, 0]):
+            return int(self.beams.history[0, 0, length - 1, 1])
+        return self.settled_labels[-1].chunk if self.settled_labels else None
+
+    @torch.inference_mode()
+    def commit(self) -> Hypothesis:
+        """Keep the leading hypothesis alone, and give it. The predictor keeps its memory."""
+        self.beams = self.beams.rows(0, 1)
+        self.record(self.beams.settle(0, undecided=0))
+        return Hypothesis(self.settled_score, self.settled_labels)
+
+    def record(self, settled: Hypothesis) -> None:
+        self.settled_score += settled.score
+        self.settled_labels = self.settled_labels + settled.labels

@@ -1,0 +1,74 @@
+"""What recognition asks of a model, and the model in torch that answers it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from espnet_chunkwise.alignment.chunks import ChunkGrid
+from espnet_chunkwise.data.vocabulary import Vocabulary
+from espnet_chunkwise.encoder.conformer import Encoded, EncoderState
+from espnet_chunkwise.errors import UserError
+from espnet_chunkwise.joiners.base import Joining
+from espnet_chunkwise.model import ChunkwiseModel
+from espnet_chunkwise.predictor import Predicting
+
+
+class Frames(NamedTuple):
+    encoded: Tensor
+    """[batch, frames, size]"""
+    ctc: Tensor | None
+    """[batch, frames, V]: log-probabilities, which time the words."""
+
+
+class Runtime(Protocol):
+    vocabulary: Vocabulary
+    grid: ChunkGrid
+    context_samples: int
+    encoder_size: int
+    can_stream: bool
+    device: torch.device
+    dtype: torch.dtype
+    head: tuple[Predicting, Joining]
+
+    def initial_state(self) -> EncoderState: ...
+
+    def step(self, samples: Tensor, state: EncoderState) -> tuple[Frames, EncoderState]:
+        """Encode whole blocks of each stream, given with `context_samples` in front."""
+
+    def encode(self, speech: Tensor, lengths: Sequence[int]) -> tuple[Frames, list[int]]:
+        """Encode whole utterances. Also gives the frames of each."""
+
+
+class TorchRuntime:
+    def __init__(self, model: ChunkwiseModel, device: str = "cpu", dtype: str = "float32"):
+        self.device, self.dtype = torch.device(device), getattr(torch, dtype)
+        self.model = model.to(self.device)
+        for part in (model.encoder, model.decoder, model.joiner, model.ctc, model.interctc):
+            if part is not None:
+                part.to(self.dtype)
+        self.vocabulary = model.vocabulary
+        self.grid = model.grid
+        self.context_samples = model.context_samples
+        self.encoder_size = model.encoder.size
+        self.can_stream = model.encoder.chunk_frames is not None
+        if model.decoder is None or model.joiner is None:
+            raise UserError("this model has no joiner: it can align words, but not recognise them")
+        self.head: tuple[Predicting, Joining] = (model.decoder, model.joiner)
+
+    def initial_state(self) -> EncoderState:
+        return self.model.encoder.initial_state(1)
+
+    def step(self, samples: Tensor, state: EncoderState) -> tuple[Frames, EncoderState]:
+        encoded, state = self.model.step(samples.to(self.device), state)
+        return self.frames(encoded), state
+
+    def encode(self, speech: Tensor, lengths: Sequence[int]) -> tuple[Frames, list[int]]:
+        encoded, counts = self.model.encode(speech.to(self.device), lengths)
+        return self.frames(encoded), counts
+
+    def frames(self, encoded: Encoded) -> Frames:
+        heads = list(self.model.ctc_log_probs(encoded).values())
+        # The lower head keeps labels closest to their sounds.
+        return Frames(encoded.top, heads[-1] if heads else None)

@@ -1,0 +1,174 @@
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+import yaml
+from conftest import ROOT
+from tones import sentences, speak, tiny_config, write_corpus
+
+from espnet_chunkwise import Speech2Text
+from espnet_chunkwise.alignment.word_times import read_stored, write_ctm
+from espnet_chunkwise.bin.recipe import main
+from espnet_chunkwise.data.tables import read_table
+
+TRAINING = {
+    "batch_type": "sorted",
+    "batch_size": 8,
+    "num_iters_per_epoch": 100,
+    "max_epoch": 3,
+    "optim": "adam",
+    "optim_conf": {"lr": 0.004},
+    "keep_nbest_models": 2,
+    "num_workers": 0,
+    "use_matplotlib": False,
+    "augment_conf": {"shift_ms": 200},
+}
+OPTIONS = ["--token_type", "word", "--asr_config", "asr.yaml", "--align_config", "ctc.yaml"]
+OPTIONS += ["--lm_config", str(ROOT / "conf/train_lm.yaml"), "--lm_args", "--max_epoch 1"]
+OPTIONS += ["--asr_tag", "tiny", "--inference_tag", "decode", "--max_wav_duration", "3"]
+
+
+def make_recipe(folder):
+    for name in ("asr.sh", "path.sh", "cmd.sh"):
+        (folder / name).symlink_to(ROOT / "egs2/TEMPLATE/asr1" / name)
+    (folder / "asr.yaml").write_text(yaml.safe_dump(tiny_config() | TRAINING))
+    (folder / "ctc.yaml").write_text(yaml.safe_dump(tiny_config(None) | TRAINING))
+    too_long = "DO RE MI FA " * 4
+    truth = write_corpus(folder / "data/train", [*sentences(60), too_long])
+    truth |= write_corpus(folder / "data/dev", sentences(8, seed=1))
+    write_corpus(folder / "data/test", [*sentences(12, seed=2), too_long])
+    write_ctm(folder / "truth.ctm", truth.items(), "ctm")
+    return truth
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A recipe that has run from stage 1 to 14 through asr.sh, with word times from CTC."""
+    folder = tmp_path_factory.mktemp("a recipe é")
+    truth = make_recipe(folder)
+    command = ["./asr.sh", "--python", sys.executable, *OPTIONS, "--use_lm", "true"]
+    result = subprocess.run(
+        [*command, "--align_init", "true"], cwd=folder, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return folder, truth, result
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs stages in this process, in tmp_path. Gives the error message, or None."""
+    monkeypatch.chdir(tmp_path)
+
+    def stages(*arguments):
+        try:
+            main([*OPTIONS, *map(str, arguments)])
+        except SystemExit as stop:
+            return stop.code
+
+    return stages
+
+
+def test_all_stages_run_and_the_model_has_learned(finished):
+    folder, _, result = finished
+    assert re.findall(r"stage (\d+):", result.stderr) == [str(n) for n in range(1, 15)]
+    assert "labels per chunk" in result.stderr and "epoch 3/3" in result.stderr
+    experiment = folder / "exp/asr_tiny"
+    wer, cer = re.findall(r"\|decode/test.*", (experiment / "RESULTS.md").read_text())
+    assert wer.split("|")[2] == cer.split("|")[2] == "13"  # the long test utterance is kept
+    assert float(wer.split("|")[8]) < 10
+    assert list(read_table(folder / "dump/raw/train/removed")) == ["train060"]
+    for name in ("tensorboard/valid", "valid.acc.ave_2best.pth", "decode/test/score_wer/hyp.trn"):
+        assert (experiment / name).exists()
+    for model in (experiment, experiment / "model.zip"):
+        assert Speech2Text.from_pretrained(model)(speak("MI DO")[0])[0].text == "MI DO"
+
+
+def test_ctc_word_times_are_near_the_truth(finished):
+    folder, truth, _ = finished
+    times = read_stored(folder / "exp/align_ctc_train/words.ctm")
+    assert len(times) == 68
+    errors = np.concatenate([times[key].spans[:, 1] - truth[key].spans[:, 1] for key in times])
+    assert np.abs(errors).max() < 0.25
+
+
+def test_stale_results_are_never_used(finished, run, tmp_path):
+    shutil.copytree(finished[0], tmp_path, symlinks=True, dirs_exist_ok=True)
+    checkpoint = (tmp_path / "exp/asr_tiny/checkpoint.pth").read_bytes()
+    later = ["--align_init", "true", "--asr_args", "--model_conf delay_ms=0"]
+    for stage in (10, 11):
+        assert "trained with another model_conf" in run("--stage", stage, *later)
+    assert (tmp_path / "exp/asr_tiny/checkpoint.pth").read_bytes() == checkpoint
+    text = tmp_path / "data/test/text"
+    text.write_text(text.read_text().replace("DO", "RE"))
+    assert re.search("data/test has changed .* from stage 3", run("--stage", 13))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--stage", 4], "dump/raw/org/train is missing: run stage 3"),
+        (["--stage", 11], "is missing: run stage 9"),
+        (["--stage", 12], "exp/asr_tiny is missing: run stage 11"),
+        (["--asr_config", "none.yaml"], "none.yaml: no such file"),
+        (["--asr_args", "--max_epochs 3"], "unrecognized arguments: --max_epochs"),
+        (["--asr_args", "--encoder_conf chunks=3"], "encoder_conf: unknown key chunks"),
+        (
+            ["--asr_args", "--joiner_conf chunk_size=3"],
+            "must be a multiple of joiner_conf.chunk_size",
+        ),
+        (["--inference_args", "--beam 3"], "unrecognized arguments: --beam"),
+        (["--align_source", "ctm"], "needs --align_from"),
+        (["--align_init", "true", "--align_args", "--encoder_conf num_blocks=3"], "encoders of"),
+        (["--no_such_option", "1"], "2"),
+        (["positional"], "2"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_makes_nothing(run, tmp_path, arguments, message):
+    make_recipe(tmp_path)
+    assert message in str(run(*arguments))
+    assert not (tmp_path / "exp").exists() and not (tmp_path / "dump").exists()
+
+
+def test_speed_perturbed_copies_take_their_originals_times(run, tmp_path):
+    truth = make_recipe(tmp_path)
+    source = ["--align_source", "ctm", "--from", "truth.ctm"]
+    assert run("--stop_stage", 9, "--speed_perturb_factors", "0.8 1.25", *source) is None
+    times = read_stored(tmp_path / "exp/align_ctm_train_sp/words.ctm")
+    np.testing.assert_allclose(
+        times["sp0.8-train007"].spans, truth["train007"].spans / 0.8, atol=1e-3
+    )
+    audio = read_table(tmp_path / "dump/raw/train_sp/wav.scp")["sp0.8-train007"]
+    original = soundfile.info(tmp_path / "data/train/audio/train007.wav")
+    assert soundfile.info(audio).duration == pytest.approx(original.duration / 0.8, abs=1e-3)
+
+
+def test_stage_1_lists_every_problem(run, tmp_path):
+    make_recipe(tmp_path)
+    (tmp_path / "data/train/audio/train003.wav").unlink()
+    (tmp_path / "data/train/audio/train004.wav").write_text("not audio")
+    assert re.search("train003: .*no such audio.*train004: .*not readable", run(), re.S)
+    with (tmp_path / "data/train/text").open("a") as text:
+        text.write("train001 DO\nstranger RE\n")
+    assert re.search(
+        "text:62: the id train001 appears twice.*text:63: stranger is not in", run(), re.S
+    )
+
+
+@pytest.mark.slow
+def test_the_quick_start(tmp_path):
+    recipe = tmp_path / "egs2/synthetic/asr1"
+    skip = shutil.ignore_patterns("data", "dump", "exp")
+    shutil.copytree(ROOT / "egs2/synthetic/asr1", recipe, ignore=skip)
+    shutil.copy(ROOT / "run.sh", tmp_path)
+    (tmp_path / "local").mkdir()
+    (tmp_path / "local/setup.sh").write_text(f"#!/bin/sh\nexec '{ROOT}/local/setup.sh' \"$@\"\n")
+    (tmp_path / "local/setup.sh").chmod(0o755)
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    output = subprocess.check_output(["./run.sh"], cwd=tmp_path, text=True)
+    assert float(re.search(r"unseen synthetic sentences: ([\d.]+) %", output)[1]) < 10
+    suggestion = re.search(r"\.venv/bin/chunkwise .*", output)[0]
+    assert subprocess.check_output(suggestion.split(), cwd=tmp_path).strip()

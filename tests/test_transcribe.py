@@ -1,0 +1,95 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from tones import RATE, sentences, speak, write_corpus
+
+TEXT = "DO MI RE FA"
+COMMAND = [sys.executable, "-c", "from espnet_chunkwise.cli.main import main; main()"]
+
+
+def save(path, text=TEXT, rate=RATE, channels=1, **how):
+    samples = soxr.resample(speak(text)[0], RATE, rate)
+    soundfile.write(path, np.stack([samples] * channels, 1), rate, **how)
+    return path
+
+
+def test_every_container_and_rate(chunkwise, pack, tmp_path):
+    files = [
+        save(tmp_path / "a é.wav", rate=8000),
+        save(tmp_path / "b.flac", rate=48000, channels=2),
+        save(tmp_path / "c.ogg", rate=22050),
+        save(tmp_path / "d.opus", rate=48000, format="OGG", subtype="OPUS"),
+        save(tmp_path / "e.mp3", rate=44100, channels=2),
+        save(tmp_path / "not a command |", format="WAV"),
+    ]
+    assert chunkwise("transcribe", pack, *files) == (f"{TEXT}\n" * 6, None)
+
+
+def test_bad_files_are_named_and_the_rest_transcribed(chunkwise, pack, tmp_path):
+    good, whole = save(tmp_path / "good.wav"), save(tmp_path / "cut.flac").read_bytes()
+    (tmp_path / "cut.flac").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "text.wav").write_text("hello")
+    soundfile.write(tmp_path / "nan.wav", np.full(9000, np.nan), RATE, subtype="FLOAT")
+    bad = [tmp_path / name for name in ("cut.flac", "text.wav", "nan.wav", "none.wav")]
+    out, error = chunkwise("transcribe", pack, good, *bad, good)
+    assert out.split("\n") == [TEXT, "", "", "", "", TEXT, ""] and "4 of 6" in error
+    assert all(f"error: {path}: " in chunkwise.stderr for path in bad)
+
+
+def test_a_data_folder_gives_kaldi_text(chunkwise, pack, tmp_path):
+    write_corpus(tmp_path / "set", sentences(5))
+    assert chunkwise("transcribe", pack, tmp_path / "set")[0] == (tmp_path / "set/text").read_text()
+
+
+def test_a_long_file_is_read_in_pieces(chunkwise, pack, tmp_path):
+    text = ", ".join(sentences(45))
+    out, _ = chunkwise("transcribe", pack, save(tmp_path / "long.flac", text, rate=8000))
+    assert out == text.replace(",", "") + "\n"
+
+
+def test_formats(chunkwise, pack, tmp_path):
+    audio = save(tmp_path / "my file.wav", "DO MI, RE")
+
+    def output(kind, *more):
+        return chunkwise("transcribe", pack, audio, "--format", kind, *more)[0]
+
+    result = json.loads(output("json", "--nbest", 2))
+    assert (result["id"], result["text"], len(result["nbest"])) == ("my file", "DO MI RE", 2)
+    key, _, start, duration, word, _ = output("ctm").splitlines()[2].split()
+    assert (key, word) == ("my_file", "RE")
+    assert float(start) + float(duration) == pytest.approx(result["words"][2]["end"])
+    cues = r"1\n00:00:00,\d{3} --> 00:00:00,\d{3}\nDO MI\n\n2\n00:00:0[23],\d{3} --> \S+\nRE\n\n"
+    assert re.fullmatch(cues, output("srt"))
+    assert re.fullmatch("WEBVTT\n\n" + cues.replace(",", r"\."), output("vtt"))
+    output("srt", "--output_dir", tmp_path / "out")
+    assert (tmp_path / "out/my file.srt").read_text() == output("srt")
+    assert "need --output_dir" in chunkwise("transcribe", pack, audio, audio, "--format", "srt")[1]
+
+
+@pytest.mark.parametrize("ending", ["end of file", "Ctrl-C"])
+def test_standard_input_gives_results_while_it_is_open(pack, ending):
+    command = [*COMMAND, "transcribe", pack, "-", "--format", "json", "--sample_rate", "8000"]
+    audio = (soxr.resample(speak(TEXT, pause=0.15)[0], RATE, 8000) * 32767).astype("<i2").tobytes()
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+        process.stdin.write(audio)
+        assert json.loads(process.stdout.readline())["type"] == "partial"
+        process.stdin.close() if ending == "end of file" else process.send_signal(signal.SIGINT)
+        final = json.loads(process.stdout.readlines()[-1])
+    assert (final["type"], final["text"], process.returncode) == ("final", TEXT, 0)
+
+
+def test_help_imports_nothing_heavy():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
+    )
+    assert "transcribe" in result.stdout
+    assert not re.search(r"\| +(torch|numpy|espnet2|aiohttp)\n", result.stderr)

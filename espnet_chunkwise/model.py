@@ -106,6 +106,10 @@ class ChunkwiseModel(AbsESPnetModel):
             if head is not None
         }
 
+    def timing_log_probs(self, encoded: Encoded) -> Tensor | None:
+        """The CTC output to time words by: the lower head's, as the top one's labels drift."""
+        return next(reversed(self.ctc_log_probs(encoded).values()), None)
+
     def forward(
         self,
         speech: Tensor,

@@ -33,7 +33,9 @@ class LSTMPredictor(nn.Module):
         super().__init__()
         require(min(embed_size, hidden_size, num_layers) > 0, "sizes and counts must be positive")
         self.size = hidden_size
-        self.embedding = nn.Embedding(vocab_size, embed_size)
+        # Unit variance, without normal_: on the meta device that takes seconds of imports.
+        table = torch.empty(vocab_size, embed_size).uniform_(-(3**0.5), 3**0.5)
+        self.embedding = nn.Embedding.from_pretrained(table, freeze=False)
         self.lstm = nn.LSTM(embed_size, hidden_size, num_layers, batch_first=True)
         self.dropout = nn.Dropout(dropout_rate)
 

@@ -5,6 +5,7 @@ import copy
 import inspect
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ import torch
 from espnet2.asr.specaug.specaug import SpecAug
 from espnet2.tasks.asr_transducer import ASRTransducerTask, specaug_choices
 from espnet2.train.class_choices import ClassChoices
+from espnet2.train.dataset import ESPnetDataset
 from espnet2.utils.nested_dict_action import NestedDictAction
 from espnet2.utils.types import str_or_none
+from torch.utils.data import DataLoader
 
 from espnet_chunkwise.alignment.word_times import read_source, read_stored
 from espnet_chunkwise.atomic import atomic_file
@@ -155,6 +158,19 @@ class ChunkwiseASRTask(ASRTransducerTask):
         require(
             not changed,
             f"{folder} was trained with another {name_some(changed)}; choose another --output_dir",
+        )
+
+    @classmethod
+    def build_streaming_iterator(
+        cls, data_path_and_name_and_type: Sequence[tuple[str, str, str]], **options: Any
+    ) -> DataLoader:
+        """The data for --collect_stats. ESPnet's own reader fails on an empty transcript."""
+        keys = read_table(Path(options["key_file"] or data_path_and_name_and_type[0][0]))
+        return DataLoader(
+            ESPnetDataset(data_path_and_name_and_type, options["preprocess_fn"], options["dtype"]),
+            batch_sampler=[list(batch) for batch in batched(keys, options["batch_size"])],
+            collate_fn=options["collate_fn"],
+            num_workers=options["num_workers"],
         )
 
     @classmethod

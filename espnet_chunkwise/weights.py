@@ -18,6 +18,8 @@ def load_weights(stored: bytes) -> dict[str, Tensor]:
         isinstance(weights, dict) and all(isinstance(w, Tensor) for w in weights.values()),
         "not a file of weights (checkpoint.pth is for resuming; use an epoch or averaged file)",
     )
+    broken = [name for name, weight in weights.items() if not weight.sum().isfinite()]
+    require(not broken, f"training diverged: {name_some(broken, 3)} are not finite")
     return weights
 
 

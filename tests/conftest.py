@@ -12,7 +12,7 @@ from espnet_chunkwise.cli.main import main
 from espnet_chunkwise.storage import StoredModel
 
 ROOT = Path(__file__).parents[1]
-OVERFIT_TEXTS = ["DO RE MI", "FA FA", "MI DO FA RE", "RE"]
+OVERFIT_TEXTS = ["DO RE MI", "DO FA", "MI DO FA RE", "MI DO RE", "RE", "RE FA FA"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -41,9 +41,8 @@ def overfit(tmp_path_factory):
     def train(joiner, chunk_size=5):
         model = tiny_model(joiner, chunk_size=chunk_size).train()
         batch = make_batch(model, OVERFIT_TEXTS)
-        optimiser = torch.optim.Adam(model.parameters(), 0.005)
-        model.decoder.dropout.p = 0.5  # or it recites the four sentences without listening
-        for _ in range(200):
+        optimiser = torch.optim.Adam(model.parameters(), 0.003)
+        for _ in range(400):
             optimiser.zero_grad()
             model(**batch)[0].backward()
             optimiser.step()

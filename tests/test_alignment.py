@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import soundfile
@@ -10,24 +12,49 @@ from tones import RATE, sentences, speak, write_corpus
 from espnet_chunkwise.alignment.ctc_spans import label_frames
 from espnet_chunkwise.alignment.matching import match_transcript
 from espnet_chunkwise.alignment.sources import ctc
+from espnet_chunkwise.alignment.sources.textgrid import write_textgrids
 from espnet_chunkwise.alignment.word_times import WordTimes, read_source, read_stored, write_ctm
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import UserError
 
 MATCHES = {
     "lower case": ("GO HOME", [("go", 0.1, 0.3), ("home", 0.3, 0.8)], [0.1, 0.3, 0.3, 0.8]),
-    "split clitic": ("ANNA'S HAT", [("anna", 0.1, 0.4), ("s", 0.4, 0.5), ("hat", 0.5, 0.9)], [0.1, 0.5, 0.5, 0.9]),
-    "unknown word": ("SEE ZORBLAT NOW", [("see", 0, 0.2), ("<unk>", 0.2, 0.9), ("now", 0.9, 1.2)], [0, 0.2, 0.2, 0.9, 0.9, 1.2]),
+    "split clitic": (
+        "ANNA'S HAT",
+        [("anna", 0.1, 0.4), ("s", 0.4, 0.5), ("hat", 0.5, 0.9)],
+        [0.1, 0.5, 0.5, 0.9],
+    ),
+    "unknown word": (
+        "SEE ZORBLAT NOW",
+        [("see", 0, 0.2), ("<unk>", 0.2, 0.9), ("now", 0.9, 1.2)],
+        [0, 0.2, 0.2, 0.9, 0.9, 1.2],
+    ),
     "glued": ("WE GO ON", [("wego", 0, 0.4), ("on", 0.4, 0.7)], [0, 0.2, 0.2, 0.4, 0.4, 0.7]),
-    "punctuation and silence": ("Yes, sir.", [("", 0, 0.2), ("yes", 0.2, 0.5), ("sil", 0.5, 0.6), ("sir", 0.6, 1)], [0.2, 0.5, 0.6, 1]),
-    "glued at an apostrophe": ("THE DOGS' BOWL", [("the", 0, 1), ("dogs'bowl", 1, 3)], [0, 1, 1, 2, 2, 3]),
-    "unknown twice": ("XX YYY A", [("<unk>", 0, 1), ("spn", 1, 2), ("a", 2, 3)], [0, 1, 1, 2, 2, 3]),
+    "punctuation and silence": (
+        "Yes, sir.",
+        [("", 0, 0.2), ("yes", 0.2, 0.5), ("sil", 0.5, 0.6), ("sir", 0.6, 1)],
+        [0.2, 0.5, 0.6, 1],
+    ),
+    "glued at an apostrophe": (
+        "THE DOGS' BOWL",
+        [("the", 0, 1), ("dogs'bowl", 1, 3)],
+        [0, 1, 1, 2, 2, 3],
+    ),
+    "unknown twice": (
+        "XX YYY A",
+        [("<unk>", 0, 1), ("spn", 1, 2), ("a", 2, 3)],
+        [0, 1, 1, 2, 2, 3],
+    ),
     "unknown with clitic": ("ZED'S A", [("<unk>", 0, 1), ("'s", 1, 2), ("a", 2, 3)], [0, 2, 2, 3]),
     "a noise": ("A B", [("a", 0, 1), ("[laughter]", 1, 2), ("b", 2, 3)], [0, 1, 2, 3]),
-    "a word that looks like silence": ("SIL B", [("sil", 0, 1), ("sp", 1, 2), ("b", 2, 3)], [0, 1, 2, 3]),
+    "a word that looks like silence": (
+        "SIL B",
+        [("sil", 0, 1), ("sp", 1, 2), ("b", 2, 3)],
+        [0, 1, 2, 3],
+    ),
     "a lone dash": ("A - B", [("a", 0, 1), ("b", 2, 3)], [0, 1, 1, 1, 2, 3]),
     "Japanese": ("今日は", [("今日", 0, 2), ("は", 2, 3)], [0, 1, 1, 2, 2, 3]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", MATCHES)
@@ -48,7 +75,7 @@ def test_other_words_are_refused(words):
 def test_any_regrouping_of_the_letters_gives_the_same_times(words, data):
     spelled = "".join(words)
     cuts = sorted({0, len(spelled)} | data.draw(st.sets(st.integers(0, len(spelled)))))
-    aligned = [(spelled[a:b], a, b) for a, b in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
+    aligned = [(spelled[a:b], a, b) for a, b in pairwise(cuts)]
     times = match_transcript(" ".join(words).upper(), WordTimes.from_intervals(aligned))
     assert times.spans[:, 1] == pytest.approx(np.cumsum([len(word) for word in words]))
 
@@ -134,8 +161,6 @@ def recording(tmp_path):
 
 
 def test_alignments_by_recording(align, recording, tmp_path):
-    from espnet_chunkwise.alignment.sources.textgrid import write_textgrids
-
     whole, by_segment = recording
     write_ctm(tmp_path / "in.ctm", [("long", whole)], "ctm")
     with (tmp_path / "in.ctm").open("a") as file:

@@ -2,15 +2,15 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
+import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
 from espnet_chunkwise.alignment.chunks import ChunkGrid
 from espnet_chunkwise.alignment.token_times import token_times
 from espnet_chunkwise.alignment.word_times import WordTimes
-from espnet_chunkwise.data.vocabulary import Vocabulary
+from espnet_chunkwise.data.vocabulary import Vocabulary, train_pieces
 from espnet_chunkwise.errors import UserError
-from espnet_chunkwise.recipe.token_stage import _train_pieces
 from espnet_chunkwise.training.report import ChunkReport
 from espnet_chunkwise.training.targets import TargetRule
 
@@ -94,13 +94,10 @@ def test_japanese_has_a_time_for_each_character():
 
 
 def test_word_pieces_take_their_own_words_times():
-    import sentencepiece
-
-    model = _train_pieces(["HOME GO HOMES GOES SOME"] * 9, 12, "bpe")
+    model = train_pieces(["HOME GO HOMES GOES SOME"] * 9, 12, "bpe")
     pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
-    tokens = ["<blank>", "<unk>", *map(pieces.id_to_piece, range(3, len(pieces)))]
     times = WordTimes.from_intervals([("GOES", 0, 1), ("HOME", 2, 3)])
-    found = token_times("GOES HOME", times, Vocabulary(tokens, "bpe", model), "word_end")
+    found = token_times("GOES HOME", times, Vocabulary.of_pieces(model), "word_end")
     assert found.tolist() == [1] * len(pieces.encode("GOES")) + [3] * len(pieces.encode("HOME"))
     assert len(found) == len(pieces.encode("GOES HOME")) > 2
 

@@ -18,10 +18,12 @@ from espnet_chunkwise.data.tables import read_table
 TRAINING = {
     "batch_type": "sorted",
     "batch_size": 8,
-    "num_iters_per_epoch": 100,
+    "num_iters_per_epoch": 150,
     "max_epoch": 3,
     "optim": "adam",
     "optim_conf": {"lr": 0.004},
+    "scheduler": "steplr",
+    "scheduler_conf": {"step_size": 2, "gamma": 0.3},
     "keep_nbest_models": 2,
     "num_workers": 0,
     "use_matplotlib": False,

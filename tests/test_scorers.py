@@ -70,7 +70,7 @@ def test_hotword_lists(pack, tmp_path):
     plain, boosted = scores(pack), scores(pack, hotwords=path, hotword_weight=2.0)
     assert boosted[2, 4, 3] == pytest.approx(plain[2, 4, 3] + 4, abs=1e-2)
     path.write_text("DO\nZürich\n")
-    with pytest.raises(UserError, match="hotwords:2: .* cannot spell `Zürich`"):
+    with pytest.raises(UserError, match=r"hotwords:2: .* cannot spell `Zürich`"):
         scores(pack, hotwords=path)
 
 
@@ -91,7 +91,8 @@ def test_fusion_adds_the_outer_model_and_subtracts_the_inner(pack, tmp_path, nam
     lm, path = stored_lm(tmp_path, name)
     plain, fused = scores(pack), scores(pack, lm_file=path, lm_weight=0.3, internal_lm_weight=0.2)
     model = Speech2Text.from_pretrained(pack).runtime.model
-    assert len(shared := plain.keys() & fused.keys()) > 2
+    shared = plain.keys() & fused.keys()
+    assert len(shared) > 2
     for ids in shared:
         labels, steps = torch.tensor(ids), range(len(ids))
         outer = lm(torch.tensor([[len(TOKENS) - 1, *ids]]), None)[0][0].log_softmax(-1)[
@@ -102,7 +103,7 @@ def test_fusion_adds_the_outer_model_and_subtracts_the_inner(pack, tmp_path, nam
         )
         inner = model.joiner.label_output(hidden.tanh()).log_softmax(-1)[steps, labels - 1]
         assert fused[ids] == pytest.approx(
-            plain[ids] + 0.3 * outer.sum() - 0.2 * inner.sum(), abs=1e-2
+            plain[ids] + (0.3 * outer - 0.2 * inner).sum().item(), abs=1e-2
         )
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from espnet_chunkwise.joiners import JOINERS
+from espnet_chunkwise.joiners.base import Targets
 from espnet_chunkwise.predictor import LSTMPredictor
 from espnet_chunkwise.search.beam_search import BeamSearch
 from espnet_chunkwise.search.beams import MAX_UNDECIDED
@@ -121,8 +122,6 @@ def test_a_long_utterance_settles_old_labels_and_loses_none(beam_size):
     best = state.nbest()[0]
     assert [label.chunk for label in best.labels] == [n // 2 for n in range(400)]
     assert state.beams.length.max() <= MAX_UNDECIDED
-
-    from espnet_chunkwise.joiners.base import Targets
 
     labels, chunks = torch.tensor([best.yseq]), torch.arange(400)[None] // 2
     targets = Targets(labels, torch.tensor([400]), torch.tensor([200]), chunks)

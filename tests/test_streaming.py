@@ -90,6 +90,7 @@ def test_bad_samples_are_refused_and_the_stream_goes_on(speech2text):
     stream = speech2text.stream()
     for samples, cause in [
         ([np.nan], "NaN"),
+        ([9000.0], "from -1 to 1"),
         (np.zeros(9, np.int32), "int16"),
         (np.zeros((2, 99)), "shape"),
     ]:
@@ -101,13 +102,16 @@ def test_bad_samples_are_refused_and_the_stream_goes_on(speech2text):
         stream.accept(np.zeros(1))
 
 
-def untrained(token_type="word", **options):
+def untrained(token_type, **options):
     """A recogniser that emits a lot and changes its mind often."""
     model = tiny_model("chunkwise_aligner", seed=1)
-    model.joiner.eoc_output.weight.data *= 10
+    model.joiner.eoc_output.weight.data.zero_()
+    model.joiner.eoc_output.bias.data.fill_(-3)
+    model.joiner.from_predictor.weight.data *= 10
     if token_type == "char":
         model.vocabulary = Vocabulary(["<blank>", "<unk>", "<space>", *"abcd"], "char")
-    return Speech2Text(TorchRuntime(model), eoc_threshold=None, **options)
+        model.joiner.label_output.bias.data[1] += 0.5
+    return Speech2Text(TorchRuntime(model), **options)
 
 
 @pytest.mark.parametrize("token_type", ["word", "char"])
@@ -116,8 +120,7 @@ def test_stable_text_never_changes_and_partials_stay_as_they_were(token_type):
         token_type, max_segment=2.0, hotwords=["a b"] if token_type == "char" else ["DO RE"]
     )
     samples = speak(" ".join(sentences(9)))[0]
-    stream, texts = speech2text.stream(), []
-    partials, final = streamed(stream, samples, [3200])
+    partials, final = streamed(speech2text.stream(), samples, [3200])
     stream = speech2text.stream()
     texts = [stream.accept(samples[i : i + 3200]).text for i in range(0, len(samples), 3200)]
     assert [partial.text for partial in partials] == texts

@@ -1,10 +1,11 @@
 """The stages behind asr.sh, run in the recipe's folder."""
 
 import importlib
+import io
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr
 from types import ModuleType
 
 from espnet_chunkwise.errors import exit_on_user_error
@@ -31,7 +32,7 @@ STAGES = {
 
 
 def _module(name: str) -> ModuleType:
-    with redirect_stdout(None):  # ESPnet prints a notice about Flash Attention
+    with redirect_stderr(io.StringIO()):  # ESPnet prints a notice about Flash Attention
         return importlib.import_module(f"espnet_chunkwise.recipe.{name}")
 
 

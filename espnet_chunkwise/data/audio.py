@@ -13,6 +13,7 @@ import soxr
 from espnet_chunkwise.errors import UserError, located, require
 
 MAX_CHANNELS = 8
+_MAX_PEAK = 64  # far above any overshoot, and far below floats that hold 16-bit values
 MIN_RATE, MAX_RATE = 4000, 384000
 
 
@@ -37,15 +38,21 @@ def to_mono(samples: np.ndarray) -> np.ndarray:
     samples = np.asarray(samples)
     if samples.dtype == np.int16:
         samples = samples / np.float32(32768)
-    require(samples.dtype.kind == "f", f"samples must be floats or int16, not {samples.dtype}")
-    require(
-        samples.ndim == 1 or (samples.ndim == 2 and 1 <= samples.shape[1] <= MAX_CHANNELS),
-        f"samples must have the shape [time] or [time, channels] with at most {MAX_CHANNELS} "
-        f"channels, not {list(samples.shape)}",
-    )
-    mono = (samples.mean(axis=1) if samples.ndim == 2 else samples).astype(np.float32, copy=False)
-    require(bool(np.isfinite(mono).all()), "the audio holds NaN or infinite samples")
-    return mono
+    # Plain ifs: live streams call this for every piece, and messages are slow to format.
+    if samples.dtype.kind != "f":
+        raise UserError(f"samples must be floats or int16, not {samples.dtype}")
+    if samples.ndim != 1:
+        if samples.ndim != 2 or not 1 <= samples.shape[1] <= MAX_CHANNELS:
+            raise UserError(
+                f"samples must have the shape [time] or [time, channels] with at most "
+                f"{MAX_CHANNELS} channels, not {list(samples.shape)}"
+            )
+        # As a product, because NumPy's mean over a short axis is ten times slower.
+        samples = samples @ np.full(samples.shape[1], 1 / samples.shape[1], np.float32)
+    if not (peak := np.abs(samples).max(initial=0)) <= _MAX_PEAK:
+        require(bool(np.isfinite(peak)), "the audio holds NaN or infinite samples")
+        raise UserError(f"float samples must run from -1 to 1, but these reach {peak:g}")
+    return samples.astype(np.float32, copy=False)
 
 
 def resample(samples: np.ndarray, rate: float, new_rate: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Text to token ids and back, for word pieces, characters and words."""
 
+import io
 from collections.abc import Iterable, Sequence
 
 import sentencepiece
@@ -11,6 +12,40 @@ BLANK, UNKNOWN, END, SPACE = "<blank>", "<unk>", "<sos/eos>", "<space>"
 BLANK_ID = 0
 WORD_START = "▁"
 TOKEN_TYPES = ("bpe", "char", "word")
+
+
+def token_list(tokens: Iterable[str]) -> list[str]:
+    """Put ESPnet's special tokens around the labels."""
+    return [BLANK, UNKNOWN, *(token for token in tokens if token not in (BLANK, UNKNOWN, END)), END]
+
+
+def train_pieces(texts: list[str], size: int, mode: str) -> bytes:
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(texts),
+            model_writer=model,
+            vocab_size=size,
+            model_type=mode,
+            character_coverage=1.0,
+            # Decoded text then has the transcripts' own characters.
+            normalization_rule_name="identity",
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        cause = str(error).rpartition("] ")[2]
+        raise UserError(f"--nbpe {size} does not suit the training text: {cause}") from None
+    return model.getvalue()
+
+
+def _load_pieces(model: bytes | None) -> tuple[sentencepiece.SentencePieceProcessor, list[str]]:
+    """The processor, and the pieces that are labels."""
+    require(bool(model), "token_type bpe needs a bpemodel")
+    try:
+        pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
+    except RuntimeError:
+        raise UserError("bpemodel is not a sentencepiece model") from None
+    return pieces, [pieces.id_to_piece(i) for i in range(len(pieces)) if not pieces.is_control(i)]
 
 
 class Vocabulary:
@@ -28,18 +63,13 @@ class Vocabulary:
             f"token_list must start with {BLANK} and hold {UNKNOWN}",
         )
         if token_type == "bpe":
-            self._pieces = self._load_pieces()
+            self._pieces, labels = _load_pieces(bpe_model)
+            missing = [piece for piece in labels if piece not in self.ids]
+            require(not missing, f"token_list lacks pieces of bpemodel: {name_some(missing)}")
 
-    def _load_pieces(self) -> sentencepiece.SentencePieceProcessor:
-        require(bool(self.bpe_model), "token_type bpe needs a bpemodel")
-        try:
-            pieces = sentencepiece.SentencePieceProcessor(model_proto=self.bpe_model)
-        except RuntimeError:
-            raise UserError("bpemodel is not a sentencepiece model") from None
-        labels = [pieces.id_to_piece(i) for i in range(len(pieces)) if not pieces.is_control(i)]
-        missing = [piece for piece in labels if piece not in self.ids]
-        require(not missing, f"token_list lacks pieces of bpemodel: {name_some(missing)}")
-        return pieces
+    @classmethod
+    def of_pieces(cls, bpe_model: bytes) -> "Vocabulary":
+        return cls(token_list(_load_pieces(bpe_model)[1]), "bpe", bpe_model)
 
     def __len__(self) -> int:
         return len(self.tokens)

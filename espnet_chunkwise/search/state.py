@@ -24,7 +24,7 @@ class SearchState:
         """The hypotheses as they would stand if the audio ended here, best first."""
         found = []
         for place, (score, labels) in enumerate(self.beams.hypotheses()):
-            if score > -math.inf:
+            if score != -math.inf:  # NaN passes, so that a diverged model can be validated
                 if self.scorers and self.beams.scorer_states is not None:
                     score += self.scorers.at_end(self.beams.scorer_states[0, place])
                 found.append(Hypothesis(self.settled_score + score, self.settled_labels + labels))

@@ -69,6 +69,4 @@ class TorchRuntime:
         return self.frames(encoded), counts
 
     def frames(self, encoded: Encoded) -> Frames:
-        heads = list(self.model.ctc_log_probs(encoded).values())
-        # The lower head keeps labels closest to their sounds.
-        return Frames(encoded.top, heads[-1] if heads else None)
+        return Frames(encoded.top, self.model.timing_log_probs(encoded))

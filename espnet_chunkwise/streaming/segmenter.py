@@ -1,7 +1,9 @@
 """One stream's search, cut into segments at endpoints."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -42,11 +44,13 @@ class Segmenter:
         self.ctc: tuple[Tensor, ...] = ()
         self.first_frame = self.end_frame = 0
         self.last_word_end = 0.0
+        self._open: Callable[[], tuple[Segment, int]] | None = None
         self.frame_seconds = runtime.grid.frame_samples / runtime.grid.sample_rate
 
     def add_frames(self, count: int, ctc: Tensor | None) -> None:
         """Note the frames that the search has just moved through."""
         self.end_frame += count
+        self._open = None
         if ctc is not None:
             self.ctc += (ctc.to("cpu", copy=True),)
 
@@ -83,6 +87,7 @@ class Segmenter:
 
     def _add(self, segment: Segment) -> None:
         self.closed.append(segment)
+        self._open = None
         if segment.words:
             self.last_word_end = segment.words[-1].end
         recent = self.end_frame - round(_LOOK_BACK_SECONDS / self.frame_seconds)
@@ -104,13 +109,14 @@ class Segmenter:
         return Segment(self.runtime.vocabulary.decode(best.yseq), words, hypotheses)
 
     def transcript(self, duration: float, is_final: bool) -> Transcript:
-        moment = copy(self)
-        moment.state = copy(self.state)
-        return Transcript(
-            self.runtime.vocabulary,
-            duration,
-            is_final,
-            self.closed,
-            len(self.closed),
-            lambda: (moment._segment(moment.state.nbest(), duration), moment.state.stable_count()),
-        )
+        if self._open is None:
+            moment = copy(self)
+            moment.state = copy(self.state)
+            self._open = cache(
+                lambda: (
+                    moment._segment(moment.state.nbest(), duration),
+                    moment.state.stable_count(),
+                )
+            )
+        vocabulary = self.runtime.vocabulary
+        return Transcript(vocabulary, duration, is_final, self.closed, len(self.closed), self._open)

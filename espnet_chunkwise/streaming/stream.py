@@ -45,7 +45,8 @@ class Stream:
     def accept(self, samples: np.ndarray) -> Transcript:
         """Recognise any number of float or int16 samples, shaped [time] or [time, channels]."""
         self.feed(samples)
-        self._advance([self])
+        if self.ready_blocks:
+            self._advance([self])
         return self.result
 
     def finish(self) -> Transcript:

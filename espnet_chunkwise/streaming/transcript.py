@@ -48,10 +48,6 @@ class Transcript:
     _open: Callable[[], tuple[Segment, int]]
     """Gives the open segment, and how many of its labels are final."""
 
-    @cached_property
-    def _pending(self) -> tuple[Segment, int]:
-        return self._open()
-
     def closed_segments(self, start: int = 0) -> Sequence[Segment]:
         """The segments that an endpoint has ended, from the one numbered `start`."""
         return self._closed[start : self._closed_count]
@@ -59,7 +55,7 @@ class Transcript:
     @property
     def open_segment(self) -> Segment:
         """What followed the last endpoint. It is empty once the stream has finished."""
-        return self._pending[0]
+        return self._open()[0]
 
     @property
     def segments(self) -> list[Segment]:
@@ -85,7 +81,7 @@ class Transcript:
 
     @property
     def _stable_ids(self) -> list[int]:
-        segment, count = self._pending
+        segment, count = self._open()
         ids = segment.hypotheses[0].yseq[:count]
         return ids[: self.vocabulary.whole_words(ids)]
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from espnet_chunkwise.alignment.ctc_spans import frames_needed, label_frames, widen
 from espnet_chunkwise.data.vocabulary import BLANK_ID
@@ -30,7 +32,7 @@ def words_of(
     if not pieces:
         return []
     if ctc is not None and frames_needed(ids) <= len(ctc):
-        frames = label_frames(ctc, ids, BLANK_ID)[0] + first_frame
+        frames = _from_ctc(ctc, ids) + first_frame
     else:
         frames = _from_chunks(labels, grid.chunk_frames) - grid.delay_samples / grid.frame_samples
     spikes = np.array([(frames[a, 0], frames[b - 1, 1]) for a, b, _ in pieces])
@@ -39,6 +41,13 @@ def words_of(
         Word(text, start, end, round(math.prod(label.probability for label in labels[a:b]), 4))
         for (a, b, text), (start, end) in zip(pieces, spans.round(3).tolist(), strict=True)
     ]
+
+
+def _from_ctc(log_probs: Tensor, ids: list[int]) -> np.ndarray:
+    """The frames may end in words that are not emitted yet; a last label that fits any takes them."""
+    anything = log_probs.amax(1, keepdim=True) - 0.01
+    extended = F.pad(torch.cat([log_probs, anything], 1), (0, 0, 0, 1))
+    return label_frames(extended, [*ids, log_probs.size(1)], BLANK_ID)[0][:-1]
 
 
 def _from_chunks(labels: Sequence[Label], chunk_frames: int) -> np.ndarray:

@@ -58,8 +58,9 @@ class OwnEmitter:
     def log_probs(self, batch: Sequence[np.ndarray]) -> list[Tensor]:
         speech = torch.from_numpy(pad_batch(batch)).to(self.device)
         encoded, counts = self.model.encode(speech, [len(samples) for samples in batch])
-        top_head = next(iter(self.model.ctc_log_probs(encoded).values()))
-        return [rows[:count] for rows, count in zip(top_head, counts, strict=True)]
+        log_probs = self.model.timing_log_probs(encoded)
+        assert log_probs is not None
+        return [rows[:count] for rows, count in zip(log_probs, counts, strict=True)]
 
     def labels(self, text: str) -> tuple[list[int], list[tuple[str, int, int]]]:
         vocabulary = self.model.vocabulary

@@ -22,6 +22,7 @@ joiner_conf:
     joint_size: 128
     label_smoothing: 0.1
 model_conf:
+    delay_ms: 320
     interctc_weight: 0.3
 
 augment_conf:

@@ -15,7 +15,7 @@ WORDS_PER_UTTERANCE, SECONDS = 34, 13  # LibriSpeech's means
 
 
 def generate(folder: Path, count: int) -> None:
-    """Zipf-distributed words. As from MFA, they are lower case, with a split clitic here and there."""
+    """Zipf-distributed words. As from MFA, they are lower case, and some clitics are split."""
     random = np.random.default_rng(0)
     letters = np.array([*"ETAOINSHRDLUCMFWYP"])
     lexicon = ["".join(random.choice(letters, random.integers(2, 9))) for _ in range(90_000)]

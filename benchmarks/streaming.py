@@ -42,7 +42,8 @@ class Bench:
 
     def differing(self, first: list[Transcript], second: list[Transcript]) -> str:
         pairs = zip(first, second, strict=True)
-        return f"{sum(a.nbest(1)[0].tokens != b.nbest(1)[0].tokens for a, b in pairs)} of {len(first)} differ"
+        count = sum(a.nbest(1)[0].tokens != b.nbest(1)[0].tokens for a, b in pairs)
+        return f"{count} of {len(first)} differ"
 
     def cuts(self) -> None:
         """Streams fed in pieces against whole files."""
@@ -104,22 +105,19 @@ class Bench:
             self.say(f"{name}: median {median:.0f} ms, 90th percentile {ninetieth:.0f} ms")
 
     def hotwords(self) -> None:
-        phrases = self.args.hotwords.read_text().splitlines()
+        """The list must hold single words."""
+        listed = self.args.hotwords.read_text().split()
         for weight in self.args.weights:
-            found = self.decode(hotwords=phrases, hotword_weight=weight)
+            found = self.decode(hotwords=listed, hotword_weight=weight)
             counts = [
-                [
-                    f" {text} ".replace(" ", "  ").count(f" {phrase.replace(' ', '  ')} ")
-                    for text in (u.text, t.text)
-                ]
-                for u, t in zip(self.utterances, found, strict=True)
-                for phrase in phrases
+                (utterance.text.split().count(word), transcript.text.split().count(word))
+                for utterance, transcript in zip(self.utterances, found, strict=True)
+                for word in listed
             ]
-            said, hits = sum(ref for ref, _ in counts), sum(map(min, counts))
-            false = sum(hyp for _, hyp in counts) - hits
-            self.say(
-                f"hotword weight {weight}: WER {self.wer(found):.2f} %, {hits} of {said} found, {false} false"
-            )
+            said, written = np.sum(counts, 0)
+            hits = sum(map(min, counts))
+            tally = f"{hits} of {said} found, {written - hits} false"
+            self.say(f"hotword weight {weight}: WER {self.wer(found):.2f} %, {tally}")
 
     def fusion(self) -> None:
         for weight in self.args.weights:
@@ -127,9 +125,7 @@ class Bench:
                 found = self.decode(
                     lm_file=self.args.lm_file, lm_weight=weight, internal_lm_weight=internal
                 )
-                self.say(
-                    f"lm_weight {weight}, internal_lm_weight {internal}: WER {self.wer(found):.2f} %"
-                )
+                self.say(f"LM weight {weight}, internal {internal}: WER {self.wer(found):.2f} %")
 
     def hours(self) -> None:
         """Loop the data through one stream for two hours, a block at a time."""
@@ -148,7 +144,7 @@ class Bench:
             )
 
     def clients(self) -> None:
-        """Rounds of 64 clients of `chunkwise serve` on loopback, of which half drop in mid-utterance."""
+        """Rounds of 64 clients of `chunkwise serve` on loopback; half drop in mid-utterance."""
         command = [f"{sys.prefix}/bin/chunkwise", "serve", self.model, "--port", "0"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
@@ -179,10 +175,11 @@ class Bench:
             await asyncio.sleep(0.5)
             async with aiohttp.request("GET", f"{url}/health") as response:
                 left = (await response.json())["connections"]
+            memory = server.memory_info().rss / 2**20
             same = sum(a == b for a, b in zip(texts[::2], expected, strict=True))
             self.say(
-                f"round {number}: {same} of {len(expected)} as in file decoding, {left} connections "
-                f"and {server.num_fds()} files left, {server.memory_info().rss / 2**20:.0f} MiB"
+                f"round {number}: {same} of {len(expected)} as from files, {left} connections "
+                f"left, {server.num_fds()} open files, {memory:.0f} MiB"
             )
 
 

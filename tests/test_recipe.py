@@ -114,7 +114,7 @@ def test_stale_results_are_never_used(finished, run, tmp_path):
     [
         (["--stage", 4], "dump/raw/org/train is missing: run stage 3"),
         (["--stage", 11], "is missing: run stage 9"),
-        (["--stage", 12], "exp/asr_tiny is missing: run stage 11"),
+        (["--stage", 12], "valid.acc.ave.pth is missing: run stage 11"),
         (["--asr_config", "none.yaml"], "none.yaml: no such file"),
         (["--asr_args", "--max_epochs 3"], "unrecognized arguments: --max_epochs"),
         (["--asr_args", "--encoder_conf chunks=3"], "encoder_conf: unknown key chunks"),

@@ -117,7 +117,10 @@ def untrained(token_type, **options):
 @pytest.mark.parametrize("token_type", ["word", "char"])
 def test_stable_text_never_changes_and_partials_stay_as_they_were(token_type):
     speech2text = untrained(
-        token_type, max_segment=2.0, hotwords=["a b"] if token_type == "char" else ["DO RE"]
+        token_type,
+        max_segment=2.0,
+        hotword_weight=1.0 if token_type == "char" else 0.2,
+        hotwords=["a b"] if token_type == "char" else ["DO RE MI FA DO RE"],
     )
     samples = speak(" ".join(sentences(9)))[0]
     partials, final = streamed(speech2text.stream(), samples, [3200])

@@ -40,10 +40,11 @@ def match_transcript(text: str, aligned: WordTimes) -> WordTimes:
     bounds = [0, *accumulate(map(len, spellings))]
     stretches = _cover("".join(spellings), bounds, aligned.words, words)
     # An aligned word shares its time evenly among its letters.
-    starts, ends = np.empty(bounds[-1]), np.empty(bounds[-1])
-    for (first, last), (start, end) in zip(stretches, aligned.spans, strict=True):
-        edges = np.linspace(start, end, last - first + 1)
-        starts[first:last], ends[first:last] = edges[:-1], edges[1:]
+    firsts, lasts = np.array(stretches, dtype=np.int64).reshape(-1, 2).T
+    owners = np.repeat(np.arange(len(firsts)), lasts - firsts)
+    shares = np.diff(aligned.spans)[owners, 0] / (lasts - firsts)[owners]
+    starts = aligned.spans[owners, 0] + shares * (np.arange(bounds[-1]) - firsts[owners])
+    ends = starts + shares
 
     spans = np.empty((len(words), 2))
     previous_end = starts[0] if bounds[-1] else 0.0

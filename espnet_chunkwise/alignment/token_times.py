@@ -1,5 +1,6 @@
 """From the times of words to the times of their tokens."""
 
+from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -16,18 +17,19 @@ def token_stretches(text: str, vocabulary: Vocabulary) -> np.ndarray:
     """
     token_ends: list[int] = []
     offset = 0
-    for word, tokens in zip(text.split(), vocabulary.split(text), strict=True):
-        if len(tokens) == 1:
-            token_ends.append(offset + len(word))
-        else:
-            spelled = list(accumulate(len(vocabulary.spelling(token).strip()) for token in tokens))
-            # Scaled, as sentencepiece's normalisation can change a word's length. A bare space
-            # goes with the first character of the word that it opens.
-            token_ends += [
-                offset + max(len(word) * count // (spelled[-1] or 1), 1) for count in spelled
-            ]
+    for word in text.split():
+        token_ends += [offset + end for end in _ends_in_word(vocabulary, word, offset == 0)]
         offset += len(word)
     return np.array(token_ends, dtype=np.int64)
+
+
+@lru_cache(maxsize=1 << 17)
+def _ends_in_word(vocabulary: Vocabulary, word: str, is_first: bool) -> tuple[int, ...]:
+    tokens = vocabulary.split_word(word, is_first)
+    spelled = list(accumulate(len(vocabulary.spelling(token).strip()) for token in tokens))
+    # Scaled, as sentencepiece's normalisation can change a word's length. A bare space goes with
+    # the first character of the word that it opens.
+    return tuple(max(len(word) * count // (spelled[-1] or 1), 1) for count in spelled)
 
 
 def token_times(text: str, times: WordTimes, vocabulary: Vocabulary, label_time: str) -> np.ndarray:

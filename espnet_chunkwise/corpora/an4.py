@@ -2,13 +2,14 @@
 
 import argparse
 import re
+from functools import partial
 from pathlib import Path
 
-from espnet_chunkwise.atomic import atomic_folder
 from espnet_chunkwise.corpora.download import download
 from espnet_chunkwise.data.folder import Utterance, write_folder
 from espnet_chunkwise.data.tables import read_lines
 from espnet_chunkwise.errors import UserError, exit_on_user_error, require
+from espnet_chunkwise.stamps import Stamp, build_once, digest_of
 
 URL = "https://huggingface.co/datasets/espnet/an4/resolve/main/an4_sphere.tar.gz"
 _HELD_OUT_EVERY = 10
@@ -41,8 +42,8 @@ def prepare(corpus: Path, data: Path) -> None:
         "test": read_part(corpus, "test"),
     }
     for name, utterances in sets.items():
-        with atomic_folder(data / name) as draft:
-            write_folder(draft, utterances)
+        stamp = Stamp.of(1, {"utterances": digest_of(utterances)}, [])
+        build_once(data / name, stamp, partial(write_folder, utterances=utterances))
 
 
 def main() -> None:

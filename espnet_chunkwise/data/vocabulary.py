@@ -74,14 +74,16 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def split(self, text: str) -> list[list[str]]:
-        """The tokens of each word. A space between characters goes with the word after it."""
-        words = text.split()
+    def split_word(self, word: str, is_first: bool) -> list[str]:
+        """A word's tokens. A space between characters goes with the word after it."""
         if self.token_type == "word":
-            return [[word] for word in words]
+            return [word]
         if self.token_type == "char":
-            return [[SPACE, *word] if index else [*word] for index, word in enumerate(words)]
-        return [self._pieces.encode_as_pieces(word) for word in words]
+            return [*word] if is_first else [SPACE, *word]
+        return self._pieces.encode_as_pieces(word)
+
+    def split(self, text: str) -> list[list[str]]:
+        return [self.split_word(word, index == 0) for index, word in enumerate(text.split())]
 
     def encode(self, text: str) -> list[int]:
         unknown = self.ids[UNKNOWN]

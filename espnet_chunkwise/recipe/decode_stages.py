@@ -4,19 +4,22 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from espnet_chunkwise.bin.asr_inference import parse as parse_inference
 from espnet_chunkwise.data.tables import read_table, write_table
+from espnet_chunkwise.errors import UserError, require, warn
 from espnet_chunkwise.evaluation.results import METRICS, save_counts, write_results
 from espnet_chunkwise.evaluation.scoring import find_sclite, score_files
 from espnet_chunkwise.recipe.jobs import Job, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.streaming.inference import parse as parse_inference
 
 _LEAST_PER_JOB = 200
 
 
 def _weights(options: Options) -> Path:
-    return current(current(options.experiment, 11) / options.inference_asr_model, 11)
+    weights = options.experiment / options.inference_asr_model
+    require(weights.exists(), f"{weights} is missing: run stage 11 first, with the same options")
+    return weights
 
 
 def _decode_arguments(options: Options) -> list[str]:
@@ -32,6 +35,11 @@ def check_settings(options: Options) -> None:
 
 def decode(options: Options) -> None:
     weights = _weights(options)
+    try:
+        current(options.experiment, 11)
+    except UserError as change:
+        # A model carries all that it needs, so its results are still its own.
+        warn(f"decoding the model as it was trained, although {str(change).partition(':')[0]}")
     if options.use_lm:
         current(current(options.lm_experiment, 7) / options.inference_lm, 7)
     settings = vars(parse_inference(_decode_arguments(options)))

@@ -44,7 +44,7 @@ def words_of(
 
 
 def _from_ctc(log_probs: Tensor, ids: list[int]) -> np.ndarray:
-    """The frames may end in words that are not emitted yet; a last label that fits any takes them."""
+    """The frames may end in words not emitted yet, so a label that fits anything comes last."""
     anything = log_probs.amax(1, keepdim=True) - 0.01
     extended = F.pad(torch.cat([log_probs, anything], 1), (0, 0, 0, 1))
     return label_frames(extended, [*ids, log_probs.size(1)], BLANK_ID)[0][:-1]

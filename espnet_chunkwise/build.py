@@ -46,6 +46,7 @@ def configure[T](factory: Callable[..., T], section: str, conf: object, *wiring:
                 raise UserError(f"{key} must be {expected}, not {value!r}") from None
             if isinstance(value, int | float):
                 require(value >= 0, f"{key} must not be negative, but is {value}")
+                require(value > 0 or not key.endswith("_size"), f"{key} must be positive")
                 is_share = key.endswith(("_rate", "_probability", "_smoothing"))
                 require(value <= 1 or not is_share, f"{key} must be at most 1, but is {value}")
         return factory(*wiring, **conf)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -14,6 +15,8 @@ from espnet_chunkwise.atomic import atomic_folder, write_text
 from espnet_chunkwise.errors import require
 
 STAMP = ".stamp"
+AUDIO_DIGEST = "audio_digest"
+_DATA_TABLES = ("wav.scp", "text", "utt2spk", "segments", "utt2speed", AUDIO_DIGEST)
 
 
 def digest_of(value: object) -> str:
@@ -21,18 +24,19 @@ def digest_of(value: object) -> str:
 
 
 def digest_path(path: Path) -> str:
-    """A hash of a file, or of the files directly in a folder."""
+    """A hash of a file, or of the contents that matter directly in a folder."""
     if path.is_dir():
-        return digest_of(
-            {file.name: digest_path(file) for file in path.iterdir() if file.is_file()}
-        )
+        files = [file for file in path.glob("[!.]*") if file.is_file()]
+        if (path / "wav.scp").exists():
+            files = [file for file in files if file.name in _DATA_TABLES]
+        return digest_of({file.name: digest_path(file) for file in files})
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_versions(paths: Iterable[Path]) -> str:
     """A hash of the sizes and dates of files that are too many or too large to read."""
-    stats = ((path, path.stat()) for path in paths if path.is_file())
+    stats = ((path, path.stat()) for path in paths if os.path.isfile(path))
     return digest_of([(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats])
 
 
@@ -68,9 +72,15 @@ def build_once(folder: Path, stamp: Stamp, build: Callable[[Path], None]) -> Non
     """Have `build` fill a draft that becomes `folder`, unless `folder` has this stamp already."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
-        if Stamp.read(folder) == stamp:
+        if (earlier := Stamp.read(folder)) == stamp:
             print(f"{folder} is up to date", file=sys.stderr)
             return
+        is_ours = earlier is not None and earlier.stage == stamp.stage
+        require(
+            is_ours or not folder.exists() or not any(folder.iterdir()),
+            f"{folder} exists and was not made by stage {stamp.stage}; move it away, or skip that "
+            "stage to use it",
+        )
         with atomic_folder(folder) as draft:
             build(draft)
             stamp.write(draft)

@@ -1,5 +1,6 @@
 """Trained models on disk: experiment folders, and packs that hold one in a zip file."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -26,6 +27,13 @@ _MODEL_KEYS = ("chunkwise_format", "token_list", "token_type", "model_conf")
 
 def is_stored_model(path: Path) -> bool:
     return path.is_file() or (path / CONFIG).exists()
+
+
+def is_hub_name(name: str) -> bool:
+    """Whether it reads as Hugging Face's `owner/model`, and not as a path here."""
+    path = Path(name)
+    is_local = path.parent.exists() or path.suffix == ".zip"
+    return not is_local and re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", name) is not None
 
 
 def model_config(config: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from espnet2.utils.nested_dict_action import NestedDictAction
 from espnet2.utils.types import str_or_none
 from torch.utils.data import DataLoader
 
-from espnet_chunkwise.alignment.word_times import read_source, read_stored
+from espnet_chunkwise.alignment.word_times import read_stored, stored_source
 from espnet_chunkwise.atomic import atomic_file
 from espnet_chunkwise.build import (
     REGISTRY,
@@ -37,8 +37,9 @@ from espnet_chunkwise.storage import BPE_MODEL, CONFIG, FORMAT_VERSION, model_co
 from espnet_chunkwise.training.augmentation import Augmentation, WordPool
 from espnet_chunkwise.training.features import FeatureAugmentation
 from espnet_chunkwise.training.preprocessor import Preprocessor
+from espnet_chunkwise.training.settings import check_optimiser, parse_checked
 from espnet_chunkwise.training.targets import TargetRule
-from espnet_chunkwise.training.trainer import CHECKPOINT, ChunkwiseTrainer
+from espnet_chunkwise.training.trainer import ChunkwiseTrainer
 
 # Stock options that these models cannot honour, with the reason.
 _UNSUPPORTED = {
@@ -46,10 +47,12 @@ _UNSUPPORTED = {
     "init": "the layers initialise themselves",
     "joint_network_conf": "use joiner and joiner_conf",
     "cleaner": "clean the transcripts before they are aligned",
+    "speech_volume_normalize": "decoding would not repeat it; use augment_conf.gain_db",
     "g2p": "tokens are word pieces, characters or words",
     "non_linguistic_symbols": "make such symbols words or user-defined word pieces",
 }
 
+_CRITERION = ["valid", "acc", "max"]
 _read_word_times = lru_cache(maxsize=1)(read_stored)
 
 
@@ -82,7 +85,7 @@ class ChunkwiseASRTask(ASRTransducerTask):
         parser.set_defaults(
             model_conf={},
             num_att_plot=0,
-            best_model_criterion=[["valid", "acc", "max"]],
+            best_model_criterion=[_CRITERION],
             keep_nbest_models=10,
         )
 
@@ -94,18 +97,11 @@ class ChunkwiseASRTask(ASRTransducerTask):
 
     @classmethod
     def parse(cls, arguments: Sequence[str] | None) -> argparse.Namespace:
-        """Parse a command line, with one message for a mistake instead of pages of usage."""
-
-        def refuse(message: str) -> None:
-            raise UserError(message)
-
-        parser = cls.get_parser()
-        parser.error = refuse
-        early = argparse.ArgumentParser(add_help=False)
-        early.add_argument("--config", type=Path)
-        if config := early.parse_known_args(arguments)[0].config:
-            read_yaml(config)
-        return parser.parse_args(arguments)
+        args = parse_checked(cls, arguments)
+        # Decoding and packing look for valid.acc.ave.pth, whatever else is averaged.
+        if _CRITERION not in map(list, args.best_model_criterion):
+            args.best_model_criterion = [*args.best_model_criterion, _CRITERION]
+        return args
 
     @classmethod
     def main(cls, args: argparse.Namespace | None = None, cmd: Sequence[str] | None = None) -> None:
@@ -115,6 +111,7 @@ class ChunkwiseASRTask(ASRTransducerTask):
         for name in args.required:
             require(getattr(args, name) is not None, f"--{name} is required")
         model = cls.outline(args)
+        check_optimiser(cls, args)
         cls._check_against_checkpoint(args)
         if not args.dry_run:
             _check_data(args, model.grid.sample_rate)
@@ -143,7 +140,7 @@ class ChunkwiseASRTask(ASRTransducerTask):
     def _check_against_checkpoint(cls, args: argparse.Namespace) -> None:
         """ESPnet would overwrite config.yaml first, and so spoil the model that is there."""
         folder = Path(args.output_dir)
-        if not (folder / CHECKPOINT).exists() or not (folder / CONFIG).exists():
+        if not any(folder.glob("*.pth")) or not (folder / CONFIG).exists():
             return
         resolved = argparse.Namespace(
             **copy.deepcopy(vars(args)) | {"chunkwise_format": FORMAT_VERSION}
@@ -172,13 +169,6 @@ class ChunkwiseASRTask(ASRTransducerTask):
             collate_fn=options["collate_fn"],
             num_workers=options["num_workers"],
         )
-
-    @classmethod
-    def build_optimizers(cls, args: argparse.Namespace, model: torch.nn.Module) -> list[Any]:
-        try:
-            return super().build_optimizers(args, model)
-        except (TypeError, ValueError) as error:
-            raise UserError(f"optim or optim_conf: {error}") from None
 
     @classmethod
     def main_worker(cls, args: argparse.Namespace) -> None:
@@ -211,7 +201,9 @@ class ChunkwiseASRTask(ASRTransducerTask):
             args.token_list = [line for _, line in read_lines(Path(args.token_list))]
         args.model_conf = args.model_conf or {}
         if isinstance(args.model_conf, dict) and args.model_conf.get("delay_ms") is None:
-            already_late = args.word_times and read_source(Path(args.word_times)) == "ctc_streaming"
+            already_late = (
+                args.word_times and stored_source(Path(args.word_times)) == "ctc_streaming"
+            )
             needs_times = getattr(REGISTRY["joiner"].get(args.joiner), "needs_times", False)
             args.model_conf["delay_ms"] = 0 if already_late and needs_times else DEFAULT_DELAY_MS
 

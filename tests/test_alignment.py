@@ -13,7 +13,7 @@ from espnet_chunkwise.alignment.ctc_spans import label_frames
 from espnet_chunkwise.alignment.matching import match_transcript
 from espnet_chunkwise.alignment.sources import ctc
 from espnet_chunkwise.alignment.sources.textgrid import write_textgrids
-from espnet_chunkwise.alignment.word_times import WordTimes, read_source, read_stored, write_ctm
+from espnet_chunkwise.alignment.word_times import WordTimes, read_stored, stored_source, write_ctm
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import UserError
 
@@ -52,6 +52,12 @@ MATCHES = {
         [("sil", 0, 1), ("sp", 1, 2), ("b", 2, 3)],
         [0, 1, 2, 3],
     ),
+    "a noise beside an unknown word": (
+        "ZORK B",
+        [("<unk>", 0, 1), ("[SIL]", 1, 2), ("b", 2, 3)],
+        [0, 1, 2, 3],
+    ),
+    "unknown Japanese": ("東京に", [("<unk>", 0, 2), ("に", 2, 3)], [0, 1, 1, 2, 2, 3]),
     "a lone dash": ("A - B", [("a", 0, 1), ("b", 2, 3)], [0, 1, 1, 1, 2, 3]),
     "Japanese": ("今日は", [("今日", 0, 2), ("は", 2, 3)], [0, 1, 1, 2, 2, 3]),
 }
@@ -65,19 +71,32 @@ def test_words_are_matched_to_the_transcript(case):
     assert times.spans.ravel() == pytest.approx(edges)
 
 
-@pytest.mark.parametrize("words", ["three nine two", "go", "go home now", "home go", "<unk>", ""])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "three nine two",
+        "go",
+        "go home now",
+        "home go",
+        "<unk>",
+        "",
+        "go [noise]",
+        "go <unk> <unk>",
+        "gohome",
+    ],
+)
 def test_other_words_are_refused(words):
     with pytest.raises(UserError, match="the alignment"):
-        match_transcript("GO HOME", WordTimes.from_intervals((w, 0, 1) for w in words.split()))
+        match_transcript("GO HOME", WordTimes.from_intervals((w, 0, 9) for w in words.split()))
 
 
 @given(st.lists(st.text("abc", min_size=1, max_size=4), min_size=1, max_size=6), st.data())
 def test_any_regrouping_of_the_letters_gives_the_same_times(words, data):
     spelled = "".join(words)
     cuts = sorted({0, len(spelled)} | data.draw(st.sets(st.integers(0, len(spelled)))))
-    aligned = [(spelled[a:b], a, b) for a, b in pairwise(cuts)]
+    aligned = [(spelled[a:b], a / 10, b / 10) for a, b in pairwise(cuts)]
     times = match_transcript(" ".join(words).upper(), WordTimes.from_intervals(aligned))
-    assert times.spans[:, 1] == pytest.approx(np.cumsum([len(word) for word in words]))
+    assert times.spans[:, 1] == pytest.approx(np.cumsum([len(word) for word in words]) / 10)
 
 
 @pytest.fixture
@@ -109,7 +128,7 @@ def test_ctm_as_users_save_it_and_textgrids_round_trip(align, tmp_path):
     (tmp_path / "in.ctm").write_bytes("\r\n".join(["\ufeff;; mine", "", *lines[::-1]]).encode())
     assert_same(align("ctm", tmp_path / "in.ctm", "--textgrids", tmp_path / "grids"), truth)
     assert_same(align("textgrid", tmp_path / "grids"), truth)
-    assert read_source(tmp_path / "out.ctm") == "textgrid"
+    assert stored_source(tmp_path / "out.ctm") == "textgrid"
 
 
 def test_missing_textgrids_are_listed_and_limited(align, tmp_path, chunkwise):
@@ -170,9 +189,23 @@ def test_alignments_by_recording(align, recording, tmp_path):
     assert_same(align("textgrid", tmp_path / "grids"), by_segment)
 
 
+def test_our_own_files_read_back_where_a_segment_is_named_as_its_recording(align, tmp_path):
+    truth = write_corpus(tmp_path / "data", ["DO RE"])["data000"].shifted(-0.05)
+    write_table(tmp_path / "data/segments", {"data000": "data000 0.05 -1"})
+    (tmp_path / "in.ctm").write_text("data000 1 0.08 0.2 do\ndata000 1 0.36 0.2 re")
+    assert_same(
+        align("ctm", tmp_path / "in.ctm", "--textgrids", tmp_path / "g"), {"data000": truth}
+    )
+    (tmp_path / "out.ctm").rename(tmp_path / "in.ctm")
+    assert_same(align("ctm", tmp_path / "in.ctm"), {"data000": truth})
+    assert_same(align("textgrid", tmp_path / "g"), {"data000": truth})
+    (tmp_path / "out.ctm").write_text("something else of the user's")
+    assert "choose another name" in align("textgrid", tmp_path / "g")
+
+
 def test_ctc_reads_segments_of_a_piped_recording(align, recording, pack, tmp_path):
     assert_same(align("ctc", pack), recording[1], tolerance=0.25)
-    assert read_source(tmp_path / "out.ctm") == "ctc_streaming"
+    assert stored_source(tmp_path / "out.ctm") == "ctc_streaming"
 
 
 def test_ctc_needs_a_blank_between_equal_labels():
@@ -194,9 +227,9 @@ def test_ctc_lists_what_it_cannot_align(align, pack, tmp_path):
     assert all(cause in reason for cause, reason in zip(causes, reasons, strict=True))
 
 
-def test_an_interrupted_alignment_resumes(align, overfit, tmp_path, monkeypatch):
+def test_an_interrupted_alignment_resumes(align, pack, tmp_path, monkeypatch):
     write_corpus(tmp_path / "data", OVERFIT_TEXTS)
-    model, aligned, word_times = overfit("chat"), [], ctc.word_times
+    model, aligned, word_times = pack, [], ctc.word_times
     expected = align("ctc", model)
 
     def interrupted_once(emitter, text, *others):

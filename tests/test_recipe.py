@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,6 +110,19 @@ def test_stale_results_are_never_used(finished, run, tmp_path):
     assert re.search("data/test has changed .* from stage 3", run("--stage", 13))
 
 
+def test_finished_work_survives_a_rerun(finished, run, tmp_path, capsys):
+    shutil.copytree(finished[0], tmp_path, symlinks=True, dirs_exist_ok=True)
+    weights = (tmp_path / "exp/asr_tiny/valid.acc.ave.pth").read_bytes()
+    (tmp_path / "data/train/notes").write_text("harmless")
+    Path(read_table(tmp_path / "data/train/wav.scp")["train000"]).touch()
+    for checkpoint in tmp_path.glob("exp/*/checkpoint.pth"):
+        checkpoint.unlink()
+    assert run("--align_init", "true", "--stop_stage", 11) is None
+    assert "exp/asr_tiny is trained already" in capsys.readouterr().err
+    assert "was not made by stage 10" in run("--stage", 10, "--asr_stats_dir", "exp")
+    assert (tmp_path / "exp/asr_tiny/valid.acc.ave.pth").read_bytes() == weights
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -125,6 +139,8 @@ def test_stale_results_are_never_used(finished, run, tmp_path):
         (["--inference_args", "--beam 3"], "unrecognized arguments: --beam"),
         (["--align_source", "ctm"], "needs --align_from"),
         (["--align_init", "true", "--align_args", "--encoder_conf num_blocks=3"], "encoders of"),
+        (["--asr_args", "--scheduler_conf steps=3"], "scheduler_conf: "),
+        (["--fs", "16"], "--fs: the sample rate must be"),
         (["--no_such_option", "1"], "2"),
         (["positional"], "2"),
     ],

@@ -176,6 +176,13 @@ def test_the_length_limit_cuts_speech_without_losing_a_word(pack):
     assert np.abs(np.array([w.end for w in final.words]) - truth.spans[:, 1]).max() < 0.15
 
 
+@pytest.mark.parametrize("silence", [1.0, 29.0, 29.4])
+def test_leading_silence_does_not_count_towards_the_length_limit(pack, silence):
+    samples = np.concatenate([speak("", pause=silence)[0], speak(SENTENCE)[0]])
+    [transcript] = Speech2Text.from_pretrained(pack).transcribe([samples])
+    assert [segment.text for segment in transcript.segments] == [SENTENCE]
+
+
 def test_nbest_is_ranked_and_spans_endpoints(pack):
     results = Speech2Text.from_pretrained(pack, nbest=5)(speak("DO MI, RE,")[0])
     scores = [result.hypothesis.score for result in results]

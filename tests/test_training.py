@@ -17,6 +17,7 @@ SETTINGS = {
     "batch_size": 4,
     "max_epoch": 2,
     "optim": "adam",
+    "optim_conf": {"lr": "1e-3"},  # as YAML reads it
     "keep_nbest_models": 2,
     "num_workers": 0,
     "use_matplotlib": False,
@@ -154,6 +155,8 @@ def test_the_default_delay_follows_the_source(train, corpus, tmp_path, source, d
         ({"model_conf": {"ctc_weight": 0.3}}, "use interctc_weight"),
         ({"frontend_conf": {"fs": "8k", "n_mels": 16}}, "the audio has 16000 Hz"),
         ({"word_times": None}, "give --word_times"),
+        ({"max_epoch": 2.5}, "max_epoch must be int"),
+        ({"batch_type": "any"}, "batch_type"),
         ({"max_cache_size": 1e9}, "freeze"),
         ({"token_list": TOKENS[1:]}, "must start with <blank>"),
         ({"optim_conf": {"learning_rate": 1}}, "optim_conf"),

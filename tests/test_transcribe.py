@@ -37,9 +37,15 @@ def test_bad_files_are_named_and_the_rest_transcribed(chunkwise, pack, tmp_path)
     (tmp_path / "cut.flac").write_bytes(whole[: len(whole) // 2])
     (tmp_path / "text.wav").write_text("hello")
     soundfile.write(tmp_path / "nan.wav", np.full(9000, np.nan), RATE, subtype="FLOAT")
-    bad = [tmp_path / name for name in ("cut.flac", "text.wav", "nan.wav", "none.wav")]
+    (tmp_path / "cut.wav").write_bytes(good.read_bytes()[:9000])
+    (tmp_path / "x.raw").write_bytes(bytes(9000))
+    (tmp_path / "joined.mp3").write_bytes(
+        save(tmp_path / "one.mp3", TEXT + " DO" * 20).read_bytes() * 2
+    )
+    names = ("cut.flac", "text.wav", "nan.wav", "none.wav", "cut.wav", "x.raw", "joined.mp3", "")
+    bad = [tmp_path / name for name in names]
     out, error = chunkwise("transcribe", pack, good, *bad, good)
-    assert out.split("\n") == [TEXT, "", "", "", "", TEXT, ""] and "4 of 6" in error
+    assert out.split("\n") == [TEXT, *[""] * 8, TEXT, ""] and "8 of 10" in error
     assert all(f"error: {path}: " in chunkwise.stderr for path in bad)
 
 

@@ -41,12 +41,16 @@ class Alignment:
         require(
             any(times.words for times in self.aligned.values()), f"no words to store: {summary}"
         )
-        require(
-            percent <= max_unaligned,
-            f"more than {max_unaligned:g} % failed (--max_unaligned sets this limit): {summary}",
-        )
+        check_share(percent / 100, max_unaligned, summary)
         write_ctm(path, sorted(self.aligned.items()), self.source)
         print(summary, file=sys.stderr)
+
+
+def check_share(unaligned: float, max_percent: float, details: str) -> None:
+    require(
+        round(100 * unaligned, 9) <= max_percent,
+        f"more than {max_percent:g} % failed (--max_unaligned sets this limit): {details}",
+    )
 
 
 def align(

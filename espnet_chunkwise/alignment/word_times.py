@@ -82,11 +82,11 @@ def read_stored(path: Path) -> dict[str, WordTimes]:
     return {key: times for (key, _), times in read_ctm(path).items()}
 
 
-def read_source(path: Path) -> str:
-    """What made a stored alignment. A CTM file from elsewhere is just `ctm`."""
+def stored_source(path: Path) -> str | None:
+    """What made a stored alignment, or None for a CTM file from elsewhere."""
     _, first_line = next(read_lines(path), (0, ""))
     if not (header := _HEADER.fullmatch(first_line)):
-        return "ctm"
+        return None
     require(
         int(header[1]) <= FORMAT_VERSION,
         f"{path}: format version {header[1]} needs a newer espnet-chunkwise",

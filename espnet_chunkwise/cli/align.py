@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from espnet_chunkwise.errors import require
+from espnet_chunkwise.errors import require, warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,10 +36,14 @@ def run(args: argparse.Namespace) -> None:
     from espnet_chunkwise.alignment.align import align
     from espnet_chunkwise.alignment.sources import AlignOptions
     from espnet_chunkwise.alignment.sources.textgrid import write_textgrids
+    from espnet_chunkwise.alignment.word_times import stored_source
     from espnet_chunkwise.data.folder import measure_durations, read_folder
 
     output: Path = args.output
-    require(not output.is_dir(), f"{output} is a folder; -o takes a file name")
+    require(
+        not output.exists() or (output.is_file() and stored_source(output) is not None),
+        f"{output} exists and is not from `chunkwise align`; choose another name for -o",
+    )
     if args.origin:
         origin = Path(args.origin).resolve()
         require(output.resolve() != origin, f"-o would overwrite its own source, {args.origin}")
@@ -59,8 +63,11 @@ def run(args: argparse.Namespace) -> None:
         jobs=args.nj,
         work_dir=output.with_name(f".{output.name}.work"),
     )
+    is_import = args.source in ("ctm", "textgrid")
     # Importing needs no audio, but checks the times against what audio there is.
-    durations, _ = measure_durations(utterances)
+    durations, _ = measure_durations(utterances, run_commands=is_import)
+    if (unknown := len(utterances) - len(durations)) and is_import:
+        warn(f"times not checked against the audio of {unknown} utterances: it is unreadable")
     alignment = align(utterances, durations, options)
     alignment.save(output, output.with_name(f"{output.name}.unaligned"), args.max_unaligned)
     if args.textgrids:

@@ -21,4 +21,6 @@ def run(args: argparse.Namespace) -> None:
         not args.output.exists() or is_export(args.output),
         f"{args.output} exists and is not an export; choose another name",
     )
-    export(StoredModel.open(locate(args.model)), args.output, int8=args.int8)
+    model = locate(args.model)
+    require(not is_export(model), f"{model} is an export already; give the model it was made from")
+    export(StoredModel.open(model), args.output, int8=args.int8)

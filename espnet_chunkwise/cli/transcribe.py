@@ -60,14 +60,15 @@ def _collect(names: list[str]) -> tuple[list["Utterance"], set["Utterance"]]:
     utterances, listed = [], set()
     for name in names:
         path = Path(name)
-        if path.is_dir():
-            require((path / "wav.scp").exists(), f"{name} is a folder without a wav.scp")
+        if os.path.isfile(path / "wav.scp"):
             utterances += (own := read_folder(path, with_text=False))
             listed.update(own)
         else:
             # The dot keeps a file name that ends in | from being taken for a command.
             source = f"{name}/." if name.endswith("|") else name
-            utterances.append(Utterance(id=path.stem, source=source, speaker=""))
+            utterances.append(
+                Utterance(id=path.stem.encode(errors="replace").decode(), source=source, speaker="")
+            )
     return utterances, listed
 
 

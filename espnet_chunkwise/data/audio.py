@@ -1,7 +1,10 @@
 """Audio from files, commands and arrays, as mono float32 at a chosen rate."""
 
 import io
+import os
+import re
 import subprocess
+from contextlib import ExitStack
 from numbers import Real
 from pathlib import Path
 from typing import IO
@@ -15,6 +18,10 @@ from espnet_chunkwise.errors import UserError, located, require
 MAX_CHANNELS = 8
 _MAX_PEAK = 64  # far above any overshoot, and far below floats that hold 16-bit values
 MIN_RATE, MAX_RATE = 4000, 384000
+_SHORT_WAV = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SIZE_OF_A_PIPED_WAV = 0x7FFF0000
+_UNKNOWN_LENGTH = 1 << 48
+_MP3_TRAILER_BYTES = 4096  # room for tags
 
 
 def parse_rate(fs: int | str) -> int:
@@ -22,7 +29,7 @@ def parse_rate(fs: int | str) -> int:
     text = str(fs).lower()
     number = text.removesuffix("k")
     require(number.replace(".", "", 1).isdecimal(), f"fs must look like 16000 or 16k, not {fs}")
-    return round(float(number) * (1000 if text.endswith("k") else 1))
+    return check_rate(round(float(number) * (1000 if text.endswith("k") else 1)))
 
 
 def check_rate(rate: int) -> int:
@@ -72,22 +79,44 @@ def open_audio(source: str) -> soundfile.SoundFile:
 
 
 def open_audio_file(path: Path) -> soundfile.SoundFile:
-    require(path.is_file(), f"{path}: no such audio file")
-    return open_audio_data(path, path)
+    require(os.path.isfile(path), f"{path}: no such audio file")
+    audio = open_audio_data(path, path)
+    # libsndfile reads what there is of a WAV file, and only logs that there should be more.
+    sizes = _SHORT_WAV.search(audio.extra_info)
+    if sizes and int(sizes[2]) + 4 < int(sizes[1]) < _SIZE_OF_A_PIPED_WAV:
+        raise UserError(f"{path}: cut short: it has {sizes[2]} of its {sizes[1]} bytes of audio")
+    return audio
 
 
 def open_audio_data(file: Path | IO[bytes], name: object) -> soundfile.SoundFile:
     try:
-        return soundfile.SoundFile(file)
+        audio = soundfile.SoundFile(os.fsencode(file) if isinstance(file, Path) else file)
+        if audio.frames > _UNKNOWN_LENGTH or (audio.format == "MP3" and _hides_audio(file)):
+            raise UserError(f"{name}: its header does not give its whole length; re-encode it")
     except soundfile.LibsndfileError as error:
         raise UserError(f"{name}: not readable as audio: {error.error_string}") from None
+    except TypeError:
+        raise UserError(f"{name}: raw samples have no header that gives their rate") from None
+    return audio
+
+
+def _hides_audio(file: Path | IO[bytes]) -> bool:
+    """libsndfile ends an MP3 at its estimated length, which piped or joined files outrun."""
+    with ExitStack() as stack:
+        data = stack.enter_context(file.open("rb")) if isinstance(file, Path) else file
+        stack.callback(data.seek, data.tell())
+        data.seek(0)
+        with soundfile.SoundFile(data) as audio:
+            audio.seek(max(audio.frames - 1, 0))
+            audio.read(1)
+        return len(data.read(_MP3_TRAILER_BYTES + 1)) > _MP3_TRAILER_BYTES
 
 
 def read_samples(
     audio: soundfile.SoundFile, count: int = -1, start: int | None = None
 ) -> np.ndarray:
     """Read `count` samples (all by default) as mono, at the file's own rate."""
-    with located(audio.name if isinstance(audio.name, str) else "the audio"):
+    with located(os.fsdecode(audio.name) if isinstance(audio.name, bytes) else "the audio"):
         try:
             if start is not None and start != audio.tell():
                 audio.seek(start)

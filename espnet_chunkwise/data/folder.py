@@ -18,6 +18,7 @@ from espnet_chunkwise.stamps import file_versions
 END_TOLERANCE = 0.5
 """Seconds by which a segment or a word may run past the end of its audio, as in Kaldi."""
 _SPEED_PREFIX = re.compile(r"sp(\d+(?:\.\d+)?)-(.+)")
+_COMMAND_WORD = re.compile(r"""'[^']*'|"[^"]*"|[^\s|<]+""")
 _PROBLEMS_SHOWN = 200
 
 
@@ -133,7 +134,12 @@ def write_folder(folder: Path, utterances: Sequence[Utterance]) -> None:
 
 
 def audio_versions(utterances: Iterable[Utterance]) -> str:
-    return file_versions(Path(u.source) for u in utterances if not u.source.endswith("|"))
+    """Changes when an audio file does, or a file that a command names."""
+    names: list[str] = []
+    for source in dict.fromkeys(utterance.source for utterance in utterances):
+        words = _COMMAND_WORD.findall(source) if source.endswith("|") else [source]
+        names += (word.strip("'\"") for word in words)
+    return file_versions(map(Path, names))
 
 
 def by_source(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
@@ -177,18 +183,25 @@ def load_audio(
     return read_each(utterances, read, on_failure)
 
 
-def measure_durations(utterances: Iterable[Utterance]) -> tuple[dict[str, float], dict[str, str]]:
+def measure_durations(
+    utterances: Sequence[Utterance], *, run_commands: bool = False
+) -> tuple[dict[str, float], dict[str, str]]:
     """Seconds from the audio files' headers, and the cause where one cannot be read.
 
-    Utterances that come from commands are in neither, as running those takes long.
+    Commands take long, so they run only if asked to, and only where no segment gives the length.
     """
     failures: dict[str, str] = {}
+    stated = {u.id: (u.end - u.start) / u.speed for u in utterances if u.end < math.inf}
     measured = read_each(
-        (utterance for utterance in utterances if not utterance.source.endswith("|")),
+        (
+            u
+            for u in utterances
+            if not u.source.endswith("|") or (run_commands and u.id not in stated)
+        ),
         lambda utterance, audio, first, last: (last - first) / audio.samplerate / utterance.speed,
         lambda utterance, cause: failures.update({utterance.id: cause}),
     )
-    return {utterance.id: seconds for utterance, seconds in measured}, failures
+    return stated | {utterance.id: seconds for utterance, seconds in measured}, failures
 
 
 def _sample_range(utterance: Utterance, frames: int, rate: int) -> tuple[int, int]:

@@ -1,11 +1,14 @@
 """A picture of one utterance's targets."""
 
+import re
+import warnings
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
 from espnet_chunkwise.alignment.word_times import WordTimes
 from espnet_chunkwise.atomic import atomic_file
@@ -13,7 +16,7 @@ from espnet_chunkwise.build import build_model
 from espnet_chunkwise.data.folder import Utterance
 from espnet_chunkwise.data.vocabulary import BLANK, UNKNOWN, Vocabulary
 from espnet_chunkwise.encoder.features import LogMel
-from espnet_chunkwise.errors import require
+from espnet_chunkwise.errors import require, warn
 from espnet_chunkwise.storage import StoredModel
 from espnet_chunkwise.training.targets import TargetRule
 
@@ -72,5 +75,11 @@ def draw_utterance(
             axes.axvline(index * chunk, color="black", lw=0.7, ls="--")
     targets.set(xlim=(0, count * chunk), ylim=(0, 3.8), xlabel="seconds (red labels overflowed)")
     targets.set_yticks([3.3, 2.2, 1.3], ["words", "delayed", "slots"])
-    with atomic_file(path, "wb") as file:
+    # Any installed CJK font serves for the characters that the default one lacks.
+    fallbacks = sorted(name for name in get_font_names() if re.search("CJK|Gothic|WenQuanYi", name))
+    for text in targets.texts:
+        text.set_fontfamily(["DejaVu Sans", *fallbacks[:3]])
+    with atomic_file(path, "wb") as file, warnings.catch_warnings(record=True) as complaints:
         figure.savefig(file, format=path.suffix[1:])
+    if any("Glyph" in str(complaint.message) for complaint in complaints):
+        warn("no installed font has all the characters; try apt-get install fonts-noto-cjk")

@@ -1,7 +1,9 @@
 """Stages 1 to 4: from a corpus to formatted, filtered data folders."""
 
+import shutil
 import subprocess
 import sys
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,6 +12,7 @@ from pathlib import Path
 import soundfile
 from tqdm import tqdm
 
+from espnet_chunkwise.atomic import write_text
 from espnet_chunkwise.data.audio import parse_rate
 from espnet_chunkwise.data.folder import (
     Utterance,
@@ -24,7 +27,7 @@ from espnet_chunkwise.data.folder import (
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import name_some, require, warn
 from espnet_chunkwise.recipe.options import Options
-from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.stamps import AUDIO_DIGEST, Stamp, build_once, current, digest_of
 
 SAMPLE_COUNTS = "utt2num_samples"
 
@@ -47,6 +50,16 @@ def prepare_data(options: Options) -> None:
         if silent := [utterance.id for utterance in utterances if not utterance.text]:
             warn(f"{folder / 'text'}: taken as having no speech: {name_some(silent)}")
         print(f"{folder}: {len(utterances)} utterances", file=sys.stderr)
+    training, validation = (
+        read_folder(options.data(n)) for n in (options.train_set, options.valid_set)
+    )
+    by_id = {utterance.id: utterance for utterance in training}
+    clashes = [u.id for u in validation if by_id.get(u.id, u) != u]
+    require(
+        not clashes,
+        f"{options.train_set} and {options.valid_set} give the same ids to different utterances: "
+        f"{name_some(clashes)}",
+    )
 
 
 def perturb_speed(options: Options) -> None:
@@ -85,6 +98,7 @@ def _format_set(options: Options, name: str, utterances: Sequence[Utterance], dr
     problems: list[str] = []
     formatted: list[Utterance] = []
     counts: dict[str, int] = {}
+    checksums: dict[str, int] = {}
 
     def convert(group: list[Utterance]) -> None:
         for u, samples in load_audio(group, rate, lambda u, why: problems.append(f"{u.id}: {why}")):
@@ -94,7 +108,7 @@ def _format_set(options: Options, name: str, utterances: Sequence[Utterance], dr
             soundfile.write(draft / file, samples, rate, subtype="PCM_16")
             path = str(options.whole_dump(name) / file)
             formatted.append(Utterance(id=u.id, source=path, text=u.text, speaker=u.speaker))
-            counts[u.id] = len(samples)
+            counts[u.id], checksums[u.id] = len(samples), zlib.crc32(samples.tobytes())
 
     groups = by_source(utterances)
     with ThreadPoolExecutor(options.nj) as pool:
@@ -102,6 +116,8 @@ def _format_set(options: Options, name: str, utterances: Sequence[Utterance], dr
     raise_problems(options.data(name), sorted(problems))
     write_folder(draft, formatted)
     write_table(draft / SAMPLE_COUNTS, counts)
+    # Later stages depend on the samples, not on the dates of the files that held them.
+    write_text(draft / AUDIO_DIGEST, digest_of([rate, checksums]))
 
 
 def remove_long_and_short(options: Options) -> None:
@@ -124,6 +140,8 @@ def _filter_set(options: Options, name: str, source: Path, draft: Path) -> None:
     kept = [utterance for utterance in read_folder(source) if utterance.id not in removed]
     require(bool(kept), f"{source}: no utterance lasts from {allowed}")
     write_folder(draft, kept)
+    if (source / AUDIO_DIGEST).exists():
+        shutil.copy(source / AUDIO_DIGEST, draft)
     write_table(draft / SAMPLE_COUNTS, {utterance.id: counts[utterance.id] for utterance in kept})
     if removed:
         write_table(draft / "removed", removed)

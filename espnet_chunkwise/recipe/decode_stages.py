@@ -1,6 +1,7 @@
 """Stages 12 to 14: decoding, scoring and packing."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def _decode_arguments(options: Options) -> list[str]:
 
 
 def check_settings(options: Options) -> None:
-    parse_inference(_decode_arguments(options))
+    parse_inference(_decode_arguments(replace(options, use_lm=False)))  # it may not exist yet
 
 
 def decode(options: Options) -> None:

@@ -1,24 +1,31 @@
 """Stages 6 to 8: a language model for fusion, trained by ESPnet."""
 
+import argparse
 import math
 import sys
 from pathlib import Path
 
 import torch
+from espnet2.tasks.lm import LMTask
 
-from espnet_chunkwise.data.tables import read_table, read_yaml, write_table
+from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import require
 from espnet_chunkwise.recipe.jobs import Job, run_jobs
 from espnet_chunkwise.recipe.options import Options
-from espnet_chunkwise.recipe.resuming import resumable_stamp
+from espnet_chunkwise.recipe.resuming import is_finished_for_good, resumable_stamp
 from espnet_chunkwise.recipe.token_stage import TOKENS, load_vocabulary
 from espnet_chunkwise.search.language_model import load_language_model
 from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.training.settings import check_optimiser, parse_checked
+
+
+def _parse_settings(options: Options) -> argparse.Namespace:
+    return parse_checked(LMTask, ["--config", options.lm_config, *options.words_of("lm_args")])
 
 
 def check_settings(options: Options) -> None:
     require(Path(options.lm_config).is_file(), "--use_lm true needs --lm_config, a YAML file")
-    read_yaml(Path(options.lm_config))
+    check_optimiser(LMTask, _parse_settings(options))
 
 
 def _stats_dir(options: Options) -> Path:
@@ -48,8 +55,11 @@ def collect_text(options: Options) -> None:
 
 def train_lm(options: Options) -> None:
     stats, folder = current(_stats_dir(options), 6), options.lm_experiment
-    settings = read_yaml(Path(options.lm_config)) | {"lm_args": options.lm_args}
+    settings = vars(_parse_settings(options))
     resumable_stamp(folder, 7, settings, [stats]).write(folder)
+    if is_finished_for_good(folder):
+        print(f"{folder} is trained already", file=sys.stderr)
+        return
     arguments: list[object] = ["--config", options.lm_config, *options.words_of("lm_args")]
     arguments += ["--token_list", options.token_dir / TOKENS, "--use_preprocessor", "false"]
     arguments += ["--output_dir", folder, "--resume", "true", "--fold_length", 150]

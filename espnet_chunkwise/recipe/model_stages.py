@@ -5,7 +5,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from espnet_chunkwise.alignment.align import Alignment, align
+import torch
+
+from espnet_chunkwise.alignment.align import Alignment, align, check_share
 from espnet_chunkwise.alignment.sources import AlignOptions
 from espnet_chunkwise.alignment.word_times import read_stored
 from espnet_chunkwise.data.audio import parse_rate
@@ -19,6 +21,7 @@ from espnet_chunkwise.stamps import Stamp, build_once, current
 from espnet_chunkwise.storage import AVERAGED_WEIGHTS
 from espnet_chunkwise.task import ChunkwiseASRTask
 from espnet_chunkwise.training.report import ChunkReport
+from espnet_chunkwise.training.settings import check_optimiser
 from espnet_chunkwise.training.targets import TargetRule
 from espnet_chunkwise.weights import check_weights
 
@@ -32,6 +35,7 @@ def _trains_ctc(options: Options) -> bool:
 def check_settings(options: Options) -> None:
     """Refuse what stages 9 to 11 would refuse, before any stage has run."""
     run = TrainingRun.of_asr(options)
+    check_optimiser(ChunkwiseASRTask, run.settings)
     require(
         not options.align_init or _trains_ctc(options),
         "--align_init true needs the recipe's own CTC model: --align_source ctc, no --align_from",
@@ -46,6 +50,7 @@ def check_settings(options: Options) -> None:
     if _trains_ctc(options):
         ctc = TrainingRun.of_aligner(options)
         require(not ctc.needs_word_times, f"{ctc.config}: the model that aligns cannot need times")
+        check_optimiser(ChunkwiseASRTask, ctc.settings)
         if options.align_init:
             ours, theirs = (each.outline().encoder.state_dict() for each in (run, ctc))
             ours.pop("slot_embedding", None)
@@ -60,7 +65,7 @@ def _align_options(options: Options) -> AlignOptions:
         dictionary=options.align_dictionary or None,
         tier=options.align_tier or None,
         speaker=options.align_speaker or None,
-        device="cuda" if options.ngpu else "cpu",
+        device="cuda" if options.ngpu and torch.cuda.is_available() else "cpu",
         jobs=options.nj,
         work_dir=options.align_dir.with_name(f".{options.align_dir.name}.work"),
     )
@@ -86,13 +91,17 @@ def align_words(options: Options) -> None:
         align_options = replace(align_options, origin=str(ctc.folder))
         inputs.append(ctc.folder / AVERAGED_WEIGHTS)
 
+    # Beside the folder, where it also stands when the stage fails.
+    unaligned = options.align_dir.with_name(f"{options.align_dir.name}.unaligned")
+
     def build(draft: Path) -> None:
         alignment = _align_dumps(options, run, align_options)
-        # Beside the folder, where it also stands when the stage fails.
-        unaligned = options.align_dir.with_name(f"{options.align_dir.name}.unaligned")
         alignment.save(draft / WORD_TIMES, unaligned, options.max_unaligned)
 
     build_once(options.align_dir, Stamp.of(9, _align_settings(options), inputs), build)
+    if unaligned.exists():  # the limit may be stricter than when the folder was made
+        total = len({key for dump in run.dumps.values() for key in read_table(dump / "text")})
+        check_share(len(read_table(unaligned)) / total, options.max_unaligned, f"see {unaligned}")
     shutil.rmtree(align_options.work_dir, ignore_errors=True)
 
 

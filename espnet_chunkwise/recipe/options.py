@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from espnet_chunkwise.alignment.sources import SOURCES
+from espnet_chunkwise.data.audio import parse_rate
 from espnet_chunkwise.data.vocabulary import TOKEN_TYPES
-from espnet_chunkwise.errors import UserError, require
+from espnet_chunkwise.errors import UserError, located, require
 
 LAST_STAGE = 14
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -92,6 +93,8 @@ class Options:
             1 <= self.stage <= min(self.stop_stage, LAST_STAGE),
             f"--stage {self.stage} must be from 1 to {LAST_STAGE}, and not after --stop_stage",
         )
+        with located("--fs"):
+            parse_rate(self.fs)
         require(min(self.nj, self.inference_nj) > 0, "--nj and --inference_nj must be positive")
         require(self.train_set != self.valid_set, "--train_set and --valid_set must differ")
         require(all(0.5 <= s <= 2 for s in self.speeds), "speeds must be from 0.5 to 2")

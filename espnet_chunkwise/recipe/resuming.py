@@ -16,9 +16,9 @@ _FREE_SETTINGS = frozenset({
 def resumable_stamp(
     folder: Path, stage: int, settings: Mapping[str, object], inputs: Sequence[Path]
 ) -> Stamp:
-    """The stamp for training in `folder`. Refuses if its checkpoint has another."""
+    """The stamp for training in `folder`. Refuses if its weights have another."""
     stamp = Stamp.of(stage, {k: v for k, v in settings.items() if k not in _FREE_SETTINGS}, inputs)
-    if (folder / "checkpoint.pth").exists() and (earlier := Stamp.read(folder)):
+    if any(folder.glob("*.pth")) and (earlier := Stamp.read(folder)):
         changed = stamp.differences(earlier)
         tag = {7: ", or choose another --lm_tag", 11: ", or choose another --asr_tag"}.get(
             stage, ""
@@ -29,3 +29,8 @@ def resumable_stamp(
             f"it anew{tag}",
         )
     return stamp
+
+
+def is_finished_for_good(folder: Path) -> bool:
+    """Whether only the result is left. Without its checkpoint, training would start over it."""
+    return any(folder.glob("*.ave.pth")) and not (folder / "checkpoint.pth").exists()

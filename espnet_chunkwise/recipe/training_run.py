@@ -18,7 +18,7 @@ from espnet_chunkwise.errors import require
 from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.recipe.jobs import Job, launcher_words, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
-from espnet_chunkwise.recipe.resuming import resumable_stamp
+from espnet_chunkwise.recipe.resuming import is_finished_for_good, resumable_stamp
 from espnet_chunkwise.recipe.token_stage import PIECES, TOKENS
 from espnet_chunkwise.stamps import Stamp, build_once, current, digest_of
 from espnet_chunkwise.task import ChunkwiseASRTask
@@ -142,6 +142,9 @@ class TrainingRun:
                 arguments += [f"--{side}_shape_file", shapes / side / shape]
 
         self.check_resumable(inputs).write(self.folder)
+        if is_finished_for_good(self.folder):
+            print(f"{self.folder} is trained already", file=sys.stderr)
+            return
         log = self.folder / "train.log"
         print(f"training {self.folder} (log: {log})", file=sys.stderr)
         run_jobs([Job(_TRAIN_MODULE, arguments, log)], "cuda_cmd", self._show_progress)

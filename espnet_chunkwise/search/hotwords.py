@@ -14,6 +14,7 @@ from espnet_chunkwise.data.vocabulary import UNKNOWN, Vocabulary
 from espnet_chunkwise.errors import UserError, require
 
 MAX_PHRASES = 200_000
+MAX_LABELS = 2_000_000
 MAX_PHRASE_CHARACTERS = 200
 
 type Labels = tuple[int, ...]
@@ -76,8 +77,10 @@ def read_hotwords(hotwords: Path | str | Iterable[str], vocabulary: Vocabulary) 
     )
     unknown = vocabulary.ids[UNKNOWN]
     phrases: list[list[int]] = []
+    total = 0
     for number, line in lines:
         place = f"{hotwords}:{number}" if is_file else f"hotword {number}"
+        require(isinstance(line, str), f"{place}: {line!r} is not text; in YAML, quote it")
         require(len(phrases) < MAX_PHRASES, f"{place}: the limit is {MAX_PHRASES} phrases")
         require(
             len(line) <= MAX_PHRASE_CHARACTERS,
@@ -87,6 +90,8 @@ def read_hotwords(hotwords: Path | str | Iterable[str], vocabulary: Vocabulary) 
         spellings = map(vocabulary.encode, (line, line.upper(), line.lower()))
         if (labels := next((s for s in spellings if unknown not in s), None)) is None:
             raise UserError(f"{place}: the model's tokens cannot spell `{line}`")
+        total += len(labels)
+        require(total <= MAX_LABELS, f"{place}: the limit is {MAX_LABELS} tokens in all")
         if labels:
             phrases.append(labels)
     return phrases

@@ -29,7 +29,9 @@ def load_language_model(config_path: Path, weights_path: Path, tokens: Sequence[
         require(config.get("lm") in _CLASSES, f"lm must be one of {', '.join(_CLASSES)}")
         require(config.get("token_list") == list(tokens), "its token list is not the recogniser's")
     module, name = _CLASSES[config["lm"]]
-    model = getattr(import_module(module), name)(vocab_size=len(tokens), **config["lm_conf"])
+    model = getattr(import_module(module), name)(
+        vocab_size=len(tokens), **config.get("lm_conf") or {}
+    )
     with located(weights_path):
         weights = load_weights(weights_path.read_bytes())
         weights = {name.removeprefix("lm."): tensor for name, tensor in weights.items()}

@@ -35,11 +35,11 @@ class SearchState:
         columns = zip(*(hypothesis.yseq for hypothesis in self.nbest()), strict=False)
         return len(list(takewhile(lambda labels: len(set(labels)) == 1, columns)))
 
-    def last_emission(self) -> int | None:
-        """The chunk of the leading hypothesis's last label."""
-        if length := int(self.beams.length[0, 0]):
-            return int(self.beams.history[0, 0, length - 1, 1])
-        return self.settled_labels[-1].chunk if self.settled_labels else None
+    def emission_span(self) -> tuple[int, int] | None:
+        """The chunks of the leading hypothesis's first and last label."""
+        chunks = [label.chunk for label in self.settled_labels[:1] + self.settled_labels[-1:]]
+        chunks += self.beams.history[0, 0, : int(self.beams.length[0, 0]), 1].tolist()
+        return (int(chunks[0]), int(chunks[-1])) if chunks else None
 
     @torch.inference_mode()
     def commit(self) -> Hypothesis:

@@ -7,6 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from espnet_chunkwise.streaming.speech2text import Speech2Text
 from espnet_chunkwise.streaming.stream import Stream
 
+PIECE_SECONDS = 5
+"""The most audio that a connection adds to one batch, which the others wait for."""
+
 
 class Batcher:
     def __init__(self, speech2text: Speech2Text):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from espnet_chunkwise.errors import UserError, require
-from espnet_chunkwise.server.batcher import Batcher
+from espnet_chunkwise.server.batcher import PIECE_SECONDS, Batcher
 from espnet_chunkwise.server.settings import Limits
 from espnet_chunkwise.streaming.formats import Events
 from espnet_chunkwise.streaming.pcm import PcmDecoder
@@ -41,7 +41,8 @@ async def _converse(
     socket: web.WebSocketResponse, request: web.Request, batcher: Batcher, idle_seconds: float
 ) -> None:
     speech2text = batcher.speech2text
-    stream = speech2text.stream(_number(request, "sample_rate", speech2text.sample_rate))
+    rate = _number(request, "sample_rate", speech2text.sample_rate)
+    stream = speech2text.stream(rate)
     decode = PcmDecoder(
         request.query.get("sample_format", "s16le"), _number(request, "channels", 1)
     )
@@ -55,17 +56,19 @@ async def _converse(
         except TimeoutError:
             raise UserError(f"no audio for {idle_seconds:g} s") from None
         if message.type == WSMsgType.BINARY:
-            stream.feed(decode(message.data))
+            samples = decode(message.data)
+            for start in range(0, len(samples), PIECE_SECONDS * rate):
+                stream.feed(samples[start : start + PIECE_SECONDS * rate])
+                await batcher.advance(stream)
         elif message.type == WSMsgType.TEXT:
             require(
                 message.data.strip() == END_OF_AUDIO, "send audio as binary, then the text `end`"
             )
             stream.end()
+            await batcher.advance(stream)
             has_ended = True
         else:
             return
-        if stream.ready_blocks or has_ended:
-            await batcher.advance(stream)
-            async with asyncio.timeout(idle_seconds):  # a client that does not read
-                for event in events(stream.result):
-                    await socket.send_json(event)
+        async with asyncio.timeout(idle_seconds):  # a client that does not read
+            for event in events(stream.result):
+                await socket.send_json(event)

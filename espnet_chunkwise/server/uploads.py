@@ -4,13 +4,14 @@ import asyncio
 import tempfile
 from typing import IO
 
+import numpy as np
 import soundfile
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
-from espnet_chunkwise.data.audio import check_rate, open_audio_data, read_samples
+from espnet_chunkwise.data.audio import check_rate, open_audio_data
 from espnet_chunkwise.errors import UserError, require
-from espnet_chunkwise.server.batcher import Batcher
+from espnet_chunkwise.server.batcher import PIECE_SECONDS, Batcher
 from espnet_chunkwise.server.guard import Refusal
 from espnet_chunkwise.server.settings import Limits
 from espnet_chunkwise.streaming.files import read_pieces
@@ -18,7 +19,6 @@ from espnet_chunkwise.streaming.formats import subtitles, transcript_json
 from espnet_chunkwise.streaming.transcript import Transcript
 
 _FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
-_PIECE_SECONDS = 5  # live streams wait for one piece at most
 _MAX_FIELDS, _MAX_FIELD_BYTES = 64, 1 << 16
 
 
@@ -89,10 +89,13 @@ async def _transcribe(audio: soundfile.SoundFile, batcher: Batcher, limits: Limi
     if audio.frames > limits.max_upload_seconds * rate:
         raise Refusal(413, f"an upload may last {limits.max_upload_seconds} s at most")
     speech2text.check_duration(audio.frames / rate)
+    pieces = read_pieces(audio, 0, audio.frames, PIECE_SECONDS)
     if not speech2text.runtime.can_stream:
-        return await batcher.run(lambda: speech2text.transcribe([read_samples(audio)], rate)[0])
+        # Read here: the file closes when its client leaves, even if the worker is busy.
+        samples = np.concatenate([np.empty(0, np.float32), *pieces])
+        return await batcher.run(lambda: speech2text.transcribe([samples], rate)[0])
     stream = speech2text.stream(rate)
-    for piece in read_pieces(audio, 0, audio.frames, _PIECE_SECONDS):
+    for piece in pieces:
         stream.feed(piece)
         await batcher.advance(stream)
     stream.end()

@@ -20,13 +20,15 @@ def segment_json(segment: "Segment") -> dict[str, Any]:
     return {"start": segment.words[0].start, "end": segment.words[-1].end, "text": segment.text}
 
 
-def transcript_json(transcript: "Transcript", nbest: int = 1) -> dict[str, Any]:
-    result = {
-        "text": transcript.text,
-        "duration": round(transcript.duration, 3),
-        "words": _words_json(transcript.words),
-        "segments": [{"id": i} | segment_json(s) for i, s in enumerate(transcript.segments)],
-    }
+def transcript_json(
+    transcript: "Transcript", nbest: int = 1, *, with_words: bool = True
+) -> dict[str, Any]:
+    result: dict[str, Any] = {"text": transcript.text, "duration": round(transcript.duration, 3)}
+    if with_words:
+        result["words"] = _words_json(transcript.words)
+        result["segments"] = [
+            {"id": i} | segment_json(s) for i, s in enumerate(transcript.segments)
+        ]
     if nbest > 1:
         ranked = transcript.nbest(nbest)
         result["nbest"] = [{"text": r.text, "score": r.hypothesis.score} for r in ranked]
@@ -34,7 +36,7 @@ def transcript_json(transcript: "Transcript", nbest: int = 1) -> dict[str, Any]:
 
 
 class Events:
-    """What is new in each result of one stream. An event's size does not grow with the stream."""
+    """What is new in each result of one stream."""
 
     def __init__(self, nbest: int = 1):
         self.nbest = nbest
@@ -52,7 +54,8 @@ class Events:
                     "words": _words_json(segment.words),
                 }
         if transcript.is_final:
-            yield {"type": "final", **transcript_json(transcript, self.nbest)}
+            # The words went out with their segments; hours of them would not fit in a message.
+            yield {"type": "final", **transcript_json(transcript, self.nbest, with_words=False)}
         elif (
             partial := (transcript.open_segment.text, transcript.open_stable_text)
         ) != self.partial:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import yaml
 from espnet2.utils.types import str2bool, str2triple_str, str_or_none
 
 from espnet_chunkwise.data.folder import Utterance, raise_problems
@@ -24,6 +25,10 @@ _IGNORED = {
     "bpemodel": "the model has its own",
     "streaming": "a streaming model always decodes chunk by chunk",
     "decoding_window": "the result does not depend on it",
+    "left_context": "the model keeps the context that it was trained with",
+    "display_hypotheses": "they are written to --output_dir",
+    "quantize_modules": "see --quantize_asr_model",
+    "quantize_dtype": "see --quantize_asr_model",
 }
 
 
@@ -49,6 +54,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--quantize_asr_model", type=str2bool, default=False, help=argparse.SUPPRESS
     )
+    parser.add_argument("--beam_search_config", type=yaml.safe_load, help=argparse.SUPPRESS)
     levels = list(logging.getLevelNamesMapping())
     parser.add_argument("--log_level", type=str.upper, default="INFO", choices=levels, metavar="X")
     for name, reason in _IGNORED.items():
@@ -62,6 +68,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         parser.set_defaults(**settings)
         args = parser.parse_args(arguments)
     require(not args.quantize_asr_model, "for int8, give --model_tag a `chunkwise export --int8`")
+    require(not args.beam_search_config, "beam_search_config is for the stock search; see --help")
+    require(isinstance(args.batch_size, int) and args.batch_size > 0, "batch_size must be positive")
     DecodeOptions(**DecodeOptions.given_in(args))
     return args
 

@@ -7,26 +7,18 @@ from pathlib import Path
 import torch
 
 from espnet_chunkwise.errors import UserError, require
-from espnet_chunkwise.storage import StoredModel
+from espnet_chunkwise.storage import StoredModel, is_hub_name
 from espnet_chunkwise.streaming.runtime import Runtime, TorchRuntime
 
 PACK = "model.zip"
 EXPORT_SETTINGS = "export.yaml"
 DTYPES = ("float32", "float64", "float16", "bfloat16")
-_HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+")
 
 
 def locate(name: str | Path) -> Path:
     """A local model, or the model.zip of a Hugging Face repository."""
-    path = Path(name)
-    # A mistyped local path must not be sent to the hub.
-    if (
-        path.exists()
-        or path.parent.exists()
-        or path.suffix == ".zip"
-        or not _HUB_NAME.fullmatch(str(name))
-    ):
-        return path
+    if not is_hub_name(str(name)):
+        return Path(name)
     from huggingface_hub import hf_hub_download
 
     try:
@@ -41,7 +33,10 @@ def locate(name: str | Path) -> Path:
 def check_placement(device: str, dtype: str) -> None:
     require(dtype in DTYPES, f"dtype must be one of {', '.join(DTYPES)}, not {dtype}")
     require(re.fullmatch(r"cpu|cuda(:\d+)?", device) is not None, f"unknown device {device}")
-    require(device == "cpu" or torch.cuda.is_available(), f"{device}: no GPU is available")
+    count = 0 if device == "cpu" else torch.cuda.device_count()
+    require(
+        device == "cpu" or int(device[5:] or 0) < count, f"{device}: this machine has {count} GPUs"
+    )
 
 
 def load_runtime(name: str | Path, device: str, dtype: str) -> Runtime:

@@ -49,6 +49,15 @@ class DecodeOptions:
                     f"{option.name} must be a{' whole' * (kind is int)} number from 0 on, "
                     f"not {value!r}",
                 )
+            elif (
+                kind is str
+                and value is not None
+                and not (option.name == "hotwords" and isinstance(value, list | tuple))
+            ):
+                require(
+                    isinstance(value, str | Path) and Path(value).is_file(),
+                    f"{option.name}: no such file: {value}",
+                )
         require(self.nbest > 0, "nbest must be at least 1")
 
     @classmethod

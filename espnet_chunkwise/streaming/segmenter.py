@@ -46,6 +46,8 @@ class Segmenter:
         self.last_word_end = 0.0
         self._open: Callable[[], tuple[Segment, int]] | None = None
         self.frame_seconds = runtime.grid.frame_samples / runtime.grid.sample_rate
+        self._look_back = round(_LOOK_BACK_SECONDS / self.frame_seconds)
+        self._chunk_before_cut: int | None = None
 
     def add_frames(self, count: int, ctc: Tensor | None) -> None:
         """Note the frames that the search has just moved through."""
@@ -55,22 +57,22 @@ class Segmenter:
             self.ctc += (ctc.to("cpu", copy=True),)
 
     def look_for_endpoint(self, duration: float) -> None:
-        last_chunk = self.state.last_emission()
-        is_long = self._seconds_since(self.first_frame) >= self.endpoints.length
-        if last_chunk is None:
-            if is_long:  # only silence so far
-                self._forget(self.end_frame - round(_LOOK_BACK_SECONDS / self.frame_seconds))
-        elif self._seconds_since((last_chunk + 1) * self.runtime.grid.chunk_frames) >= (
-            self.endpoints.silence
-        ):
+        span = self.state.emission_span()
+        last_chunk = span[1] if span else self._chunk_before_cut
+        if last_chunk is not None and self._seconds_since(last_chunk + 1) >= self.endpoints.silence:
             self.close(duration)
-        elif is_long:
+        elif span is None:
+            if self.end_frame - self.first_frame > 2 * self._look_back:
+                self._forget(self.end_frame - self._look_back)
+        elif self._seconds_since(span[0]) >= self.endpoints.length:
+            self._chunk_before_cut = last_chunk
             self._cut(duration)
 
     def close(self, duration: float) -> None:
         """End the segment, and start the search afresh, as at the start of an utterance."""
         self._add(self._segment(self.state.nbest(), duration))
         self.state = self.search.start(self.state.chunk)
+        self._chunk_before_cut = None
 
     def _cut(self, duration: float) -> None:
         """End the segment in mid-speech. The last word may be unfinished, so it moves on."""
@@ -90,11 +92,12 @@ class Segmenter:
         self._open = None
         if segment.words:
             self.last_word_end = segment.words[-1].end
-        recent = self.end_frame - round(_LOOK_BACK_SECONDS / self.frame_seconds)
+        recent = self.end_frame - self._look_back
         self._forget(max(int(self.last_word_end / self.frame_seconds), recent))
 
-    def _seconds_since(self, frame: int) -> float:
-        return round((self.end_frame - frame) * self.frame_seconds, 6)
+    def _seconds_since(self, chunk: int) -> float:
+        frames = self.end_frame - chunk * self.runtime.grid.chunk_frames
+        return round(frames * self.frame_seconds, 6)
 
     def _forget(self, frame: int) -> None:
         frame = min(max(frame, self.first_frame), self.end_frame)

@@ -55,7 +55,7 @@ class Speech2Text:
         cls, model: str | Path, *, device: str = "cpu", dtype: str = "float32", **options: Any
     ) -> "Speech2Text":
         """Load a pack, an experiment folder, an ONNX export or a Hugging Face repository."""
-        return cls(load_runtime(model, device, dtype), **options)
+        return cls(load_runtime(model, str(device), dtype), **options)
 
     @torch.inference_mode()
     def _scorers(self) -> list[Scorer]:

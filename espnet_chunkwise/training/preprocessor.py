@@ -21,7 +21,7 @@ class Preprocessor:
     augmentation: Augmentation | None
     pool: WordPool | None
     add_noise: Callable[[str, dict[str, np.ndarray]], dict[str, np.ndarray]]
-    """ESPnet's own preprocessing of the audio: noise, reverberation and volume."""
+    """ESPnet's own preprocessing of the audio: noise and reverberation."""
 
     def __call__(self, key: str, data: dict[str, Any]) -> dict[str, np.ndarray]:
         with located(f"utterance {key}"):

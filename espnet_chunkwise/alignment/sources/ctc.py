@@ -18,10 +18,10 @@ from espnet_chunkwise.alignment.token_times import token_stretches
 from espnet_chunkwise.alignment.word_times import WordTimes
 from espnet_chunkwise.data.batches import length_batches, pad_batch
 from espnet_chunkwise.data.folder import Utterance, load_audio
-from espnet_chunkwise.data.vocabulary import BLANK_ID, UNKNOWN
+from espnet_chunkwise.data.vocabulary import BLANK_ID
 from espnet_chunkwise.data.words import timed_words
 from espnet_chunkwise.errors import UserError, name_some, require
-from espnet_chunkwise.storage import StoredModel, is_stored_model
+from espnet_chunkwise.storage import StoredModel, is_hub_name, is_stored_model
 
 MAX_SECONDS = 120
 # A transcript of other speech costs 5 to 12 nats a label, and the right one rarely 1.
@@ -64,14 +64,11 @@ class OwnEmitter:
 
     def labels(self, text: str) -> tuple[list[int], list[tuple[str, int, int]]]:
         vocabulary = self.model.vocabulary
-        unknown = [
-            word
-            for word, tokens in zip(text.split(), vocabulary.split(text), strict=True)
-            if word != UNKNOWN and not all(token in vocabulary.ids for token in tokens)
-        ]
+        tokens = [token for word in vocabulary.split(text) for token in word]
+        unknown = [token for token in tokens if token not in vocabulary.ids]
         # <unk> can hold the place of a rare word, but not of most of a transcript.
         require(
-            len(unknown) <= len(text.split()) / 2,
+            sum(map(len, unknown)) <= len(text) / 2,
             f"the model has no tokens for {name_some(unknown, 3)}; is the letter case the same?",
         )
         words = timed_words(text)
@@ -89,8 +86,10 @@ def find_times(utterances: Sequence[Utterance], options: AlignOptions) -> Found:
         )
     require(options.device == "cpu" or torch.cuda.is_available(), "no GPU is available")
     emitter: Emitter
-    if is_stored_model(Path(options.origin)):
-        emitter = OwnEmitter(Path(options.origin), options.device)
+    path = Path(options.origin)
+    # A mistyped local path must not be sent to the hub.
+    if is_stored_model(path) or not (path.exists() or is_hub_name(options.origin)):
+        emitter = OwnEmitter(path, options.device)
     else:
         from espnet_chunkwise.alignment.sources.huggingface import HuggingFaceEmitter
 

@@ -19,6 +19,8 @@ from espnet_chunkwise.errors import UserError, located, require
 # "words" and "Anna - words" as MFA writes them, and MAUS's "ORT" and "ORT-MAU".
 _WORD_TIER = re.compile(r"\W*(?:(?P<speaker>.+?)\s*[-_]\s*)?(?:words?|ort|ort-mau)\W*", re.I)
 _MOST_WORDS_IN_A_LABEL = 4
+# Marks the files that we write, whose clock starts with the utterance even if it is a segment.
+_ID_TIER = "utterance id"
 
 
 def find_times(utterances: Sequence[Utterance], options: AlignOptions) -> Found:
@@ -50,10 +52,23 @@ def _outcomes(
         except UserError as error:
             yield from ((utterance.id, str(error)) for utterance in group)
             continue
-        if name == group[0].recording:
+        is_ours = (
+            name == group[0].id == group[0].recording
+            and _ID_TIER in _open(files[name][0]).tierNames
+        )
+        if name == group[0].recording and not is_ours:
             yield from cut_segments([times], group)
         else:
             yield name, times
+
+
+def _open(path: Path) -> textgrid.Textgrid:
+    try:
+        return textgrid.openTextgrid(str(path), False, "silence", "rename")
+    except UnicodeError:
+        raise UserError("neither UTF-8 nor UTF-16 text") from None
+    except (PraatioException, ValueError, LookupError, TypeError, AttributeError):
+        raise UserError("empty, cut short, or not a TextGrid as Praat saves it as text") from None
 
 
 def read_textgrid(
@@ -61,12 +76,7 @@ def read_textgrid(
 ) -> WordTimes:
     """The word tier. `speaker` picks among several; with `insist`, a named one must be theirs."""
     with located(path):
-        try:
-            grid = textgrid.openTextgrid(str(path), False, "silence", "rename")
-        except UnicodeError:
-            raise UserError("neither UTF-8 nor UTF-16 text") from None
-        except (PraatioException, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise UserError(f"not a readable TextGrid ({error})") from None
+        grid = _open(path)
         tiers = {t.name: t for t in grid.tiers if isinstance(t, textgrid.IntervalTier)}
         listing = ", ".join(f"`{name}`" for name in tiers) or "none"
         if tier is None:
@@ -111,4 +121,5 @@ def write_textgrids(
         duration = max(durations.get(key, 0), entries[-1][1] if entries else 0.001)
         grid = textgrid.Textgrid(0, duration)
         grid.addTier(textgrid.IntervalTier("words", entries, 0, duration))
+        grid.addTier(textgrid.IntervalTier(_ID_TIER, [(0, duration, key)], 0, duration))
         grid.save(str(folder / f"{quote(key, safe='+=,@')}.TextGrid"), "long_textgrid", True)

@@ -10,6 +10,9 @@ import soundfile
 import soxr
 from tones import RATE, sentences, speak, write_corpus
 
+from espnet_chunkwise.data.audio import open_audio_file
+from espnet_chunkwise.streaming.files import read_pieces
+
 TEXT = "DO MI RE FA"
 COMMAND = [sys.executable, "-c", "from espnet_chunkwise.cli.main import main; main()"]
 
@@ -58,6 +61,15 @@ def test_a_long_file_is_read_in_pieces(chunkwise, pack, tmp_path):
     text = ", ".join(sentences(45))
     out, _ = chunkwise("transcribe", pack, save(tmp_path / "long.flac", text, rate=8000))
     assert out == text.replace(",", "") + "\n"
+
+
+def test_an_mp3_read_in_pieces_is_the_mp3_read_whole(tmp_path):
+    soundfile.write(
+        path := tmp_path / "a.mp3", np.random.default_rng(0).normal(0, 0.1, 200_000), 44100
+    )
+    whole = soundfile.read(path, dtype="float32")[0]
+    pieces = read_pieces(open_audio_file(path), 30_000, len(whole), seconds=1)
+    np.testing.assert_allclose(np.concatenate([*pieces]), whole[30_000:], atol=1e-6)
 
 
 def test_formats(chunkwise, pack, tmp_path):

@@ -66,6 +66,12 @@ def resample(samples: np.ndarray, rate: float, new_rate: float) -> np.ndarray:
     return samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
 
 
+class _SequentialFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        # Otherwise soundfile seeks after every read, which garbles the next frames of an MP3.
+        return False
+
+
 def open_audio(source: str) -> soundfile.SoundFile:
     """Open a wav.scp entry: a path, or a shell command that ends in `|` and prints the audio."""
     if not source.endswith("|"):
@@ -90,7 +96,7 @@ def open_audio_file(path: Path) -> soundfile.SoundFile:
 
 def open_audio_data(file: Path | IO[bytes], name: object) -> soundfile.SoundFile:
     try:
-        audio = soundfile.SoundFile(os.fsencode(file) if isinstance(file, Path) else file)
+        audio = _SequentialFile(os.fsencode(file) if isinstance(file, Path) else file)
         if audio.frames > _UNKNOWN_LENGTH or (audio.format == "MP3" and _hides_audio(file)):
             raise UserError(f"{name}: its header does not give its whole length; re-encode it")
     except soundfile.LibsndfileError as error:
@@ -108,16 +114,16 @@ def _hides_audio(file: Path | IO[bytes]) -> bool:
         data.seek(0)
         with soundfile.SoundFile(data) as audio:
             audio.seek(max(audio.frames - 1, 0))
-            audio.read(1)
         return len(data.read(_MP3_TRAILER_BYTES + 1)) > _MP3_TRAILER_BYTES
 
 
-def read_samples(
-    audio: soundfile.SoundFile, count: int = -1, start: int | None = None
-) -> np.ndarray:
-    """Read `count` samples (all by default) as mono, at the file's own rate."""
+def read_samples(audio: soundfile.SoundFile, count: int, start: int | None = None) -> np.ndarray:
+    """Read up to `count` samples as mono, at the file's own rate."""
     with located(os.fsdecode(audio.name) if isinstance(audio.name, bytes) else "the audio"):
         try:
+            while audio.format == "MP3" and (gap := (start or 0) - audio.tell()) > 0:
+                if not len(audio.read(min(gap, 1 << 20), dtype="int16")):
+                    break
             if start is not None and start != audio.tell():
                 audio.seek(start)
             return to_mono(audio.read(count, dtype="float32"))

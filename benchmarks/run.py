@@ -24,6 +24,8 @@ from torchaudio.functional import rnnt_loss
 
 from espnet_chunkwise.joiners import JOINERS
 from espnet_chunkwise.joiners.base import Targets
+from espnet_chunkwise.predictor import LSTMPredictor
+from espnet_chunkwise.prepacking import prepack
 from espnet_chunkwise.search.beam_search import BeamSearch
 
 ENCODER, PREDICTOR, JOINT, VOCABULARY, BEAM = 512, 640, 640, 1000, 8
@@ -74,8 +76,9 @@ def searches() -> dict[str, Work]:
         return partial(decode_all, joiner, decode)
 
     def ours(name: str) -> Work:
-        joiner = OurJoiner(JOINERS[name](ENCODER, PREDICTOR, VOCABULARY).eval())
-        search = BeamSearch(OurPredictor(VOCABULARY).eval(), joiner, beam_size=BEAM)
+        joiner = OurJoiner(prepack(JOINERS[name](ENCODER, PREDICTOR, VOCABULARY)))
+        predictor = prepack(OurPredictor(LSTMPredictor(VOCABULARY)))  # as Speech2Text does
+        search = BeamSearch(predictor, joiner, beam_size=BEAM)
         return partial(
             decode_all, joiner, lambda x: search.decode(x[None], [len(x)])[0].nbest()[0].yseq
         )

@@ -12,7 +12,7 @@ from espnet2.asr_transducer.joint_network import JointNetwork
 from torch import Tensor
 
 from espnet_chunkwise.joiners.base import Decision, Joiner, Joining
-from espnet_chunkwise.predictor import LSTMPredictor
+from espnet_chunkwise.prepacking import SteppingPredictor
 
 FRAME_SECONDS = 0.04
 LABELS_PER_SECOND = 4
@@ -66,7 +66,7 @@ class StockJoiner(JointNetwork):
         return torch.cat([advance[..., None], labels()], -1)
 
 
-class OurPredictor(LSTMPredictor):
+class OurPredictor(SteppingPredictor):
     def step(self, labels: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         output, next_state = super().step(labels, state)
         output[:, 0] = state[:, -1]

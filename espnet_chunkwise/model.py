@@ -12,7 +12,7 @@ from espnet_chunkwise.alignment.chunks import ChunkGrid
 from espnet_chunkwise.data.vocabulary import BLANK_ID, Vocabulary
 from espnet_chunkwise.encoder.conformer import ConformerEncoder, Encoded, EncoderState
 from espnet_chunkwise.encoder.features import GlobalNorm, LogMel
-from espnet_chunkwise.errors import require
+from espnet_chunkwise.errors import UserError, require
 from espnet_chunkwise.evaluation.validation import validation_rates
 from espnet_chunkwise.joiners.base import Joiner, Targets, at_least_float32
 from espnet_chunkwise.predictor import LSTMPredictor
@@ -79,6 +79,11 @@ class ChunkwiseModel(AbsESPnetModel):
     @property
     def needs_times(self) -> bool:
         return self.joiner is not None and self.joiner.needs_times
+
+    def head(self) -> tuple[LSTMPredictor, Joiner]:
+        if self.decoder is None or self.joiner is None:
+            raise UserError("this model has no joiner: it can align words, but not recognise them")
+        return self.decoder, self.joiner
 
     def encode(self, speech: Tensor, speech_lengths: Sequence[int]) -> tuple[Encoded, list[int]]:
         """Encode whole utterances, [batch, samples]. Also gives the frames of each."""

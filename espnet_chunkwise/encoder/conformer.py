@@ -90,7 +90,7 @@ class ConformerEncoder(nn.Module):
             self.slot_embedding = nn.Parameter(torch.empty(slots, self.size).uniform_(-0.5, 0.5))
 
     def initial_state(self, batch: int) -> EncoderState:
-        like, layers = self.subsampling.output.weight, len(self.blocks)
+        like, layers = next(self.parameters()), len(self.blocks)
         head_shape = (2 * self.heads, self.size // self.heads)
         return EncoderState(
             position=like.new_zeros(batch, dtype=torch.long),

@@ -34,6 +34,6 @@ class Subsampling(nn.Module):
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, features: Tensor) -> Tensor:
-        features = features.to(self.output.weight.dtype)
+        features = features.to(next(self.convolutions.parameters()).dtype)
         maps = self.convolutions(features.unsqueeze(-1).permute(0, 3, 1, 2))
         return self.output(maps.permute(0, 2, 3, 1).flatten(2))

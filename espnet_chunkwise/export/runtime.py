@@ -75,15 +75,15 @@ class OnnxRuntime:
         with located(path):
             # Without weights: it supplies the features, the chunk grid and the states' shapes.
             self.outline = outline = outline_model(config, bpe_model)
-        assert outline.decoder is not None and outline.joiner is not None
+        original_predictor, original_joiner = outline.head()
         self.vocabulary = outline.vocabulary
         self.grid = outline.grid
         self.context_samples = outline.context_samples
         self.encoder_size = outline.encoder.size
         self.encoder, prepare, predictor, joiner = map(_Session, graphs)
         self.head: tuple[Predicting, Joining] = (
-            _Predictor(predictor, outline.decoder.initial_state().size(1)),
-            _Joiner(prepare, joiner, outline.joiner),
+            _Predictor(predictor, original_predictor.initial_state().size(1)),
+            _Joiner(prepare, joiner, original_joiner),
         )
         shapes = outline.encoder.initial_state(1)
         self._initial = EncoderState(

@@ -14,7 +14,6 @@ from espnet_chunkwise.errors import import_extra, require
 from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.storage import StoredModel
 from espnet_chunkwise.streaming.loading import EXPORT_SETTINGS
-from espnet_chunkwise.streaming.runtime import TorchRuntime
 
 _EXAMPLE_BATCH, _EXAMPLE_COUNT = 3, 2  # above 1, which tracing would take for a constant
 
@@ -52,14 +51,15 @@ def _trace(
 
 
 def _graphs(model: ChunkwiseModel) -> dict[str, Any]:
-    runtime = TorchRuntime(model)
-    predictor, joiner = runtime.head
+    predictor, joiner = model.head()
     factor, mels, batch = model.encoder.subsampling.factor, model.frontend.size, _EXAMPLE_BATCH
 
     def encode(blocks: Tensor, earlier: Tensor, *state: Tensor) -> object:
         features = model.normalize(torch.cat([earlier, blocks.flatten(1, 2)], 1))
         encoded, new_state = model.encoder.step(features, EncoderState(*state))
-        return *new_state, *(part for part in runtime.frames(encoded) if part is not None)
+        return *new_state, *(
+            part for part in (encoded.top, model.timing_log_probs(encoded)) if part is not None
+        )
 
     def predict(labels: Tensor, state: Tensor) -> object:
         predicted, state = predictor.step(labels, state)

@@ -9,10 +9,10 @@ from torch import Tensor
 from espnet_chunkwise.alignment.chunks import ChunkGrid
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.encoder.conformer import Encoded, EncoderState
-from espnet_chunkwise.errors import UserError
 from espnet_chunkwise.joiners.base import Joining
 from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.predictor import Predicting
+from espnet_chunkwise.prepacking import SteppingPredictor, prepack
 
 
 class Frames(NamedTuple):
@@ -42,6 +42,8 @@ class Runtime(Protocol):
 
 
 class TorchRuntime:
+    """Takes the model over: it is moved, converted and prepacked in place."""
+
     def __init__(self, model: ChunkwiseModel, device: str = "cpu", dtype: str = "float32"):
         self.device, self.dtype = torch.device(device), getattr(torch, dtype)
         self.model = model.to(self.device)
@@ -53,20 +55,21 @@ class TorchRuntime:
         self.context_samples = model.context_samples
         self.encoder_size = model.encoder.size
         self.can_stream = model.encoder.chunk_frames is not None
-        if model.decoder is None or model.joiner is None:
-            raise UserError("this model has no joiner: it can align words, but not recognise them")
-        self.head: tuple[Predicting, Joining] = (model.decoder, model.joiner)
+        predictor, joiner = model.head()
+        self.head: tuple[Predicting, Joining] = (prepack(SteppingPredictor(predictor)), joiner)
+        prepack(model)
+        self._initial = model.encoder.initial_state(1)
 
     def initial_state(self) -> EncoderState:
-        return self.model.encoder.initial_state(1)
+        return self._initial
 
     def step(self, samples: Tensor, state: EncoderState) -> tuple[Frames, EncoderState]:
         encoded, state = self.model.step(samples.to(self.device), state)
-        return self.frames(encoded), state
+        return self._frames(encoded), state
 
     def encode(self, speech: Tensor, lengths: Sequence[int]) -> tuple[Frames, list[int]]:
         encoded, counts = self.model.encode(speech.to(self.device), lengths)
-        return self.frames(encoded), counts
+        return self._frames(encoded), counts
 
-    def frames(self, encoded: Encoded) -> Frames:
+    def _frames(self, encoded: Encoded) -> Frames:
         return Frames(encoded.top, self.model.timing_log_probs(encoded))

@@ -1,0 +1,72 @@
+"""Inference forms of the networks, with weights laid out once for the CPU's matrix kernels.
+
+A stream or a beam multiplies a few rows by a large matrix. torch's Linear rearranges that matrix
+in every call, which costs more than the product itself.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from espnet_chunkwise.predictor import LSTMPredictor
+
+_LEAST_WEIGHTS = 1 << 16  # below this, the packed kernel's overhead outweighs its gain
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear):
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 16)
+        self.bias = linear.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+
+
+def prepack[M: nn.Module](module: M) -> M:
+    """Replace the large float32 Linear layers in `module`. It can then neither train nor move."""
+    for name, child in module.named_children():
+        if not isinstance(child, nn.Linear):
+            prepack(child)
+        elif (
+            torch.backends.mkldnn.is_available()
+            and child.weight.is_cpu
+            and child.weight.dtype == torch.float32
+            and child.weight.numel() >= _LEAST_WEIGHTS
+        ):
+            setattr(module, name, PackedLinear(child))
+    return module
+
+
+def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+    linear = nn.Linear(weight.size(1), weight.size(0), bias is not None, device="meta")
+    state = {"weight": weight} if bias is None else {"weight": weight, "bias": bias}
+    linear.load_state_dict(state, assign=True)
+    return linear
+
+
+class SteppingPredictor(nn.Module):
+    """An LSTMPredictor as Linear layers, with the first layer's inputs tabulated by label."""
+
+    @torch.no_grad()
+    def __init__(self, source: LSTMPredictor):
+        super().__init__()
+        self.size = source.size
+        self.zeros = source.initial_state()
+        layers = source.lstm.all_weights
+        first, *upper = (_linear(weight, bias + other) for weight, _, bias, other in layers)
+        self.table = first(source.embedding.weight)
+        self.upward = nn.ModuleList(upper)
+        self.recurrent = nn.ModuleList(_linear(weight) for _, weight, _, _ in layers)
+
+    def initial_state(self) -> Tensor:
+        return self.zeros
+
+    def step(self, labels: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        parts = list(state.split(self.size, 1))
+        for layer, recurrent in enumerate(self.recurrent):
+            below = self.upward[layer - 1](parts[2 * layer - 2]) if layer else self.table[labels]
+            gates = below + recurrent(parts[2 * layer])
+            admit, keep, _, show = gates.sigmoid().chunk(4, 1)
+            cell = torch.addcmul(keep * parts[2 * layer + 1], admit, gates.chunk(4, 1)[2].tanh())
+            parts[2 * layer : 2 * layer + 2] = show * cell.tanh(), cell
+        return parts[-2], torch.cat(parts, 1)

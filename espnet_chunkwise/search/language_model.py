@@ -1,5 +1,6 @@
 """Shallow fusion with ESPnet's language models, and subtraction of the joiner's own."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
@@ -29,9 +30,9 @@ def load_language_model(config_path: Path, weights_path: Path, tokens: Sequence[
         require(config.get("lm") in _CLASSES, f"lm must be one of {', '.join(_CLASSES)}")
         require(config.get("token_list") == list(tokens), "its token list is not the recogniser's")
     module, name = _CLASSES[config["lm"]]
-    model = getattr(import_module(module), name)(
-        vocab_size=len(tokens), **config.get("lm_conf") or {}
-    )
+    kind, conf = getattr(import_module(module), name), config.get("lm_conf") or {}
+    with warnings.catch_warnings(action="ignore"):  # about dropout, which decoding does not use
+        model = kind(vocab_size=len(tokens), **conf)
     with located(weights_path):
         weights = load_weights(weights_path.read_bytes())
         weights = {name.removeprefix("lm."): tensor for name, tensor in weights.items()}

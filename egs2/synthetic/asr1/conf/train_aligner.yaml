@@ -16,7 +16,7 @@ joiner: chunkwise_aligner
 joiner_conf:
     joint_size: 128
 model_conf:
-    delay_ms: 160
+    delay_ms: 240
 
 augment_conf:
     speed: 0.1
@@ -25,14 +25,14 @@ augment_conf:
 batch_type: sorted
 batch_size: 16
 num_iters_per_epoch: 150
-max_epoch: 8
+max_epoch: 12
 optim: adamw
 optim_conf:
     lr: 0.004
     fused: true
 scheduler: cosineannealingwarmuprestarts
 scheduler_conf:
-    first_cycle_steps: 1200
+    first_cycle_steps: 1800
     warmup_steps: 100
     max_lr: 0.004
     min_lr: 0.0001

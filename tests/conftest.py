@@ -41,7 +41,7 @@ def overfit(tmp_path_factory):
     def train(joiner, chunk_size=5):
         model = tiny_model(joiner, chunk_size=chunk_size).train()
         batch = make_batch(model, OVERFIT_TEXTS)
-        optimiser = torch.optim.Adam(model.parameters(), 0.003)
+        optimiser = torch.optim.Adam(model.parameters(), 0.006)
         for _ in range(400):
             optimiser.zero_grad()
             model(**batch)[0].backward()

@@ -41,7 +41,7 @@ def make_recipe(folder):
     (folder / "asr.yaml").write_text(yaml.safe_dump(tiny_config() | TRAINING))
     (folder / "ctc.yaml").write_text(yaml.safe_dump(tiny_config(None) | TRAINING))
     too_long = "DO RE MI FA " * 4
-    truth = write_corpus(folder / "data/train", [*sentences(60), too_long])
+    truth = write_corpus(folder / "data/train", [*sentences(60, longest=6), too_long])
     truth |= write_corpus(folder / "data/dev", sentences(8, seed=1))
     write_corpus(folder / "data/test", [*sentences(12, seed=2), too_long])
     write_ctm(folder / "truth.ctm", truth.items(), "ctm")

@@ -51,7 +51,9 @@ def draw_utterance(
     figure = Figure(figsize=(max(8, 3.5 * count * chunk), 5.5), layout="constrained")
     sound, targets = figure.subplots(2, sharex=True, height_ratios=(1, 1.2))
     features = LogMel(fs=rate)(torch.from_numpy(samples)[None])[0].T
-    sound.imshow(features, origin="lower", aspect="auto", extent=(0, len(samples) / rate, 0, 80))
+    sound.imshow(
+        features.numpy(), origin="lower", aspect="auto", extent=(0, len(samples) / rate, 0, 80)
+    )
     sound.set(
         ylabel="mel bin",
         title=f"{utterance.id}: {1000 * chunk:g} ms chunks, {1000 * delay:g} ms delay",

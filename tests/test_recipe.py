@@ -164,6 +164,13 @@ def test_speed_perturbed_copies_take_their_originals_times(run, tmp_path):
     assert soundfile.info(audio).duration == pytest.approx(original.duration / 0.8, abs=1e-3)
 
 
+@pytest.mark.slow
+def test_a_ctc_model_that_learned_nothing_may_not_align(run, tmp_path):
+    make_recipe(tmp_path)
+    error = run("--align_args", "--max_epoch 1 --num_iters_per_epoch 2")
+    assert "has not learned enough to align" in error
+
+
 def test_stage_1_lists_every_problem(run, tmp_path):
     make_recipe(tmp_path)
     (tmp_path / "data/train/audio/train003.wav").unlink()

@@ -26,6 +26,7 @@ from espnet_chunkwise.training.targets import TargetRule
 from espnet_chunkwise.weights import check_weights
 
 WORD_TIMES = "words.ctm"
+_LEAST_CTC_ACCURACY = 0.25
 
 
 def _trains_ctc(options: Options) -> bool:
@@ -88,6 +89,12 @@ def align_words(options: Options) -> None:
         ctc = TrainingRun.of_aligner(options)
         ctc.collect_stats()
         ctc.train(ctc.stats_dir)
+        # Forced alignment always gives some path, even from a model that hears nothing.
+        if (accuracy := ctc.best_accuracy()) is not None and accuracy < _LEAST_CTC_ACCURACY:
+            raise UserError(
+                f"{ctc.folder} has not learned enough to align: its validation accuracy is "
+                f"{100 * accuracy:.0f} %. Train it longer (--align_args), or use --align_source mfa"
+            )
         align_options = replace(align_options, origin=str(ctc.folder))
         inputs.append(ctc.folder / AVERAGED_WEIGHTS)
 

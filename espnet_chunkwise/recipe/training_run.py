@@ -28,6 +28,7 @@ SHAPES = ("speech_shape", "text_shape")
 _TRAIN_MODULE = "espnet_chunkwise.bin.asr_train"
 _LEAST_PER_STATS_JOB = 5000
 _FOLD_LENGTHS = (80000, 150)  # ESPnet's, for batch_type: folded
+_VALID_ACCURACY = re.compile(r"epoch results: .*\[valid\].*?\bacc=([^,]+),")
 _EPOCH_RESULT = re.compile(r"(\d+)epoch results: .*?\bloss=([^,]+),.*\[valid\].*?\bwer=([^,]+),")
 
 
@@ -148,6 +149,12 @@ class TrainingRun:
         log = self.folder / "train.log"
         print(f"training {self.folder} (log: {log})", file=sys.stderr)
         run_jobs([Job(_TRAIN_MODULE, arguments, log)], "cuda_cmd", self._show_progress)
+
+    def best_accuracy(self) -> float | None:
+        """The best validation `acc` in the log, if there is one."""
+        log = self.folder / "train.log"
+        text = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+        return max(map(float, _VALID_ACCURACY.findall(text)), default=None)
 
     def _show_progress(self, line: str) -> None:
         if result := _EPOCH_RESULT.search(line):

@@ -24,7 +24,7 @@ from espnet_chunkwise.errors import UserError, name_some, require
 from espnet_chunkwise.storage import StoredModel, is_hub_name, is_stored_model
 
 MAX_SECONDS = 120
-# A transcript of other speech costs 5 to 12 nats a label, and the right one rarely 1.
+# With wav2vec2, the right transcript costs under 1 nat a label, and one of other speech over 10.
 _MAX_MISFIT_PER_LABEL = 3.0
 _MISFIT_ALLOWANCE = 20.0
 

@@ -203,6 +203,11 @@ def test_our_own_files_read_back_where_a_segment_is_named_as_its_recording(align
     assert "choose another name" in align("textgrid", tmp_path / "g")
 
 
+def test_saving_mfas_model_never_replaces_a_dictionary(align, tmp_path):
+    (tmp_path / "mine.dict").write_text("DO d o")
+    assert "would overwrite" in align("mfa", "unused", "--save_model", tmp_path / "mine.zip")
+
+
 def test_ctc_reads_segments_of_a_piped_recording(align, recording, pack, tmp_path):
     assert_same(align("ctc", pack), recording[1], tolerance=0.25)
     assert stored_source(tmp_path / "out.ctm") == "ctc_streaming"

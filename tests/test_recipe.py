@@ -171,6 +171,18 @@ def test_a_ctc_model_that_learned_nothing_may_not_align(run, tmp_path):
     assert "has not learned enough to align" in error
 
 
+def test_a_failed_alignment_does_not_spoil_the_earlier_one(run, tmp_path):
+    truth = make_recipe(tmp_path)
+    write_ctm(tmp_path / "most.ctm", list(truth.items())[1:], "ctm")
+    write_ctm(tmp_path / "few.ctm", list(truth.items())[:9], "ctm")
+    source = ["--stop_stage", 9, "--align_source", "ctm", "--from"]
+    assert run(*source, "most.ctm") is None
+    assert "more than 5 % failed" in run(*source, "few.ctm")
+    assert run(*source, "most.ctm") is None
+    assert list(read_table(tmp_path / "exp/align_ctm_train.unaligned")) == ["train000"]
+    assert "more than 1 % failed" in run(*source, "most.ctm", "--max_unaligned", 1)
+
+
 def test_stage_1_lists_every_problem(run, tmp_path):
     make_recipe(tmp_path)
     (tmp_path / "data/train/audio/train003.wav").unlink()

@@ -116,6 +116,8 @@ async def test_the_openai_client(serving):
             await transcribe("wrong")
         with pytest.raises(openai.BadRequestError, match=r"a\.wav: not readable as audio"):
             await transcribe(audio=b"hello")
+        with pytest.raises(openai.BadRequestError, match=r"a\.wav: cut short"):
+            await transcribe(audio=wav(TEXT)[:9000])
 
 
 async def test_access_rules(serving):

@@ -51,6 +51,9 @@ def run(args: argparse.Namespace) -> None:
         not (args.textgrids and any(args.textgrids.glob("*.TextGrid"))),
         f"{args.textgrids} holds TextGrids, which may have been edited; choose a new folder",
     )
+    if args.save_model:
+        for path in (args.save_model.with_suffix(suffix) for suffix in (".zip", ".dict")):
+            require(not path.exists(), f"--save_model would overwrite {path}; choose another name")
     utterances = read_folder(args.data)
     options = AlignOptions(
         source=args.source,

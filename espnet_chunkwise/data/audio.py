@@ -81,20 +81,18 @@ def open_audio(source: str) -> soundfile.SoundFile:
     require(
         result.returncode == 0, f"`{source}` ended with status {result.returncode}: {complaint}"
     )
-    return open_audio_data(io.BytesIO(result.stdout), f"`{source}`")
+    return open_audio_data(io.BytesIO(result.stdout), f"`{source}`", is_piped=True)
 
 
 def open_audio_file(path: Path) -> soundfile.SoundFile:
     require(os.path.isfile(path), f"{path}: no such audio file")
-    audio = open_audio_data(path, path)
-    # libsndfile reads what there is of a WAV file, and only logs that there should be more.
-    sizes = _SHORT_WAV.search(audio.extra_info)
-    if sizes and int(sizes[2]) + 4 < int(sizes[1]) < _SIZE_OF_A_PIPED_WAV:
-        raise UserError(f"{path}: cut short: it has {sizes[2]} of its {sizes[1]} bytes of audio")
-    return audio
+    return open_audio_data(path, path)
 
 
-def open_audio_data(file: Path | IO[bytes], name: object) -> soundfile.SoundFile:
+def open_audio_data(
+    file: Path | IO[bytes], name: object, *, is_piped: bool = False
+) -> soundfile.SoundFile:
+    """A program that writes a WAV file to a pipe can only guess the size in its header."""
     try:
         audio = _SequentialFile(os.fsencode(file) if isinstance(file, Path) else file)
         if audio.frames > _UNKNOWN_LENGTH or (audio.format == "MP3" and _hides_audio(file)):
@@ -103,6 +101,10 @@ def open_audio_data(file: Path | IO[bytes], name: object) -> soundfile.SoundFile
         raise UserError(f"{name}: not readable as audio: {error.error_string}") from None
     except TypeError:
         raise UserError(f"{name}: raw samples have no header that gives their rate") from None
+    # libsndfile reads what there is of a WAV file, and only logs that there should be more.
+    sizes = None if is_piped else _SHORT_WAV.search(audio.extra_info)
+    if sizes and int(sizes[2]) + 4 < int(sizes[1]) < _SIZE_OF_A_PIPED_WAV:
+        raise UserError(f"{name}: cut short: it has {sizes[2]} of its {sizes[1]} bytes of audio")
     return audio
 
 

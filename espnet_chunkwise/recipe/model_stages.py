@@ -104,9 +104,15 @@ def align_words(options: Options) -> None:
     def build(draft: Path) -> None:
         alignment = _align_dumps(options, run, align_options)
         alignment.save(draft / WORD_TIMES, unaligned, options.max_unaligned)
+        if unaligned.exists():
+            shutil.copy(unaligned, draft / "unaligned")
 
     build_once(options.align_dir, Stamp.of(9, _align_settings(options), inputs), build)
-    if unaligned.exists():  # the limit may be stricter than when the folder was made
+    # The folder may be an earlier run's: the list beside it may since have come from a failed
+    # try, and the limit may now be stricter.
+    unaligned.unlink(missing_ok=True)
+    if (options.align_dir / "unaligned").exists():
+        shutil.copy(options.align_dir / "unaligned", unaligned)
         total = len({key for dump in run.dumps.values() for key in read_table(dump / "text")})
         check_share(len(read_table(unaligned)) / total, options.max_unaligned, f"see {unaligned}")
     shutil.rmtree(align_options.work_dir, ignore_errors=True)

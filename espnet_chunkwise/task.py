@@ -187,9 +187,8 @@ class ChunkwiseASRTask(ASRTransducerTask):
 
     @classmethod
     def needs_word_times(cls, args: argparse.Namespace) -> bool:
-        joiner = REGISTRY["joiner"].get(args.joiner)
         splices = bool((args.augment_conf or {}).get("splice_probability"))
-        return splices or getattr(joiner, "needs_times", False)
+        return splices or _joiner_needs_times(args)
 
     @classmethod
     def build_model(cls, args: argparse.Namespace) -> ChunkwiseModel:
@@ -204,8 +203,9 @@ class ChunkwiseASRTask(ASRTransducerTask):
             already_late = (
                 args.word_times and stored_source(Path(args.word_times)) == "ctc_streaming"
             )
-            needs_times = getattr(REGISTRY["joiner"].get(args.joiner), "needs_times", False)
-            args.model_conf["delay_ms"] = 0 if already_late and needs_times else DEFAULT_DELAY_MS
+            args.model_conf["delay_ms"] = (
+                0 if already_late and _joiner_needs_times(args) else DEFAULT_DELAY_MS
+            )
 
         bpe_model = Path(args.bpemodel).read_bytes() if args.bpemodel else None
         model = build_model(vars(args), Vocabulary(args.token_list, args.token_type, bpe_model))
@@ -241,6 +241,10 @@ class ChunkwiseASRTask(ASRTransducerTask):
             pool=pool,
             add_noise=super().build_preprocess_fn(audio_only, train),
         )
+
+
+def _joiner_needs_times(args: argparse.Namespace) -> bool:
+    return getattr(REGISTRY["joiner"].get(args.joiner), "needs_times", False)
 
 
 def _augmentation(args: argparse.Namespace, model: ChunkwiseModel) -> Augmentation:

@@ -19,7 +19,7 @@ from espnet_chunkwise.errors import UserError
 
 _UNKNOWN = re.compile(r"spn|[<\[](unk|unknown|oov|bracketed)[>\]]", re.IGNORECASE)
 _SILENCE_OR_NOISE = re.compile(r"|!?sil|sp|pau|<.*>|\[.*\]|\{.*\}|\+\+.*\+\+", re.IGNORECASE)
-_VARIANT_NUMBER = re.compile(r"(?<=.)\(\d+\)$")  # Sphinx and CMUdict write READ(2)
+VARIANT_NUMBER = re.compile(r"(?<=.)\(\d+\)$")  # Sphinx and CMUdict write READ(2)
 _SEARCH_WIDTH = 32
 _LONGEST_UNSPACED_WORD = 10
 _LONGEST_SHARED_SECONDS = 3.0
@@ -103,7 +103,7 @@ def _cover(
 
 def _readings(label: str, spelled: str, position: int, bounds: list[int]) -> list[tuple[int, int]]:
     """Where `label` can end if it starts at `position`, each with the cost of assuming so."""
-    own = letters(_VARIANT_NUMBER.sub("", label))
+    own = letters(VARIANT_NUMBER.sub("", label))
     readings = [(position + len(own), 0)] if spelled.startswith(own, position) else []
     first_line = letters(label.partition("\n")[0])  # the lines below it may be notes
     if first_line and "\n" in label and spelled.startswith(first_line, position):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import sentencepiece
 
-from espnet_chunkwise.data.words import UNSPACED_CHARACTER, join_words
+from espnet_chunkwise.data.words import UNSPACED_CHARACTER
 from espnet_chunkwise.errors import UserError, name_some, require
 
 BLANK, UNKNOWN, END, SPACE = "<blank>", "<unk>", "<sos/eos>", "<space>"
@@ -105,9 +105,6 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join("".join(self.spelling(self.tokens[index]) for index in ids).split())
-
-    def decode_parts(self, parts: Iterable[Sequence[int]]) -> str:
-        return join_words(map(self.decode, parts))
 
     def whole_words(self, ids: Sequence[int]) -> int:
         """How many of these labels form words that a further label cannot extend."""

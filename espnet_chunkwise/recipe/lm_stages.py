@@ -10,9 +10,8 @@ from espnet2.tasks.lm import LMTask
 
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import require
-from espnet_chunkwise.recipe.jobs import Job, run_jobs
 from espnet_chunkwise.recipe.options import Options
-from espnet_chunkwise.recipe.resuming import is_finished_for_good, resumable_stamp
+from espnet_chunkwise.recipe.resuming import resumable_stamp, train_or_resume
 from espnet_chunkwise.recipe.token_stage import TOKENS, load_vocabulary
 from espnet_chunkwise.search.language_model import load_language_model
 from espnet_chunkwise.stamps import Stamp, build_once, current
@@ -57,21 +56,16 @@ def train_lm(options: Options) -> None:
     stats, folder = current(_stats_dir(options), 6), options.lm_experiment
     settings = vars(_parse_settings(options))
     resumable_stamp(folder, 7, settings, [stats]).write(folder)
-    if is_finished_for_good(folder):
-        print(f"{folder} is trained already", file=sys.stderr)
-        return
     arguments: list[object] = ["--config", options.lm_config, *options.words_of("lm_args")]
     arguments += ["--token_list", options.token_dir / TOKENS, "--use_preprocessor", "false"]
-    arguments += ["--output_dir", folder, "--resume", "true", "--fold_length", 150]
-    arguments += ["--ngpu", options.ngpu, "--multiprocessing_distributed", options.ngpu > 1]
+    arguments += ["--fold_length", 150]
     for side in ("train", "valid"):
         arguments += [f"--{side}_shape_file", stats / side / "text_shape"]
         arguments += [
             f"--{side}_data_path_and_name_and_type",
             f"{stats}/{side}/text_int,text,text_int",
         ]
-    print(f"training {folder} (log: {folder}/train.log)", file=sys.stderr)
-    run_jobs([Job("espnet_chunkwise.bin.lm_train", arguments, folder / "train.log")], "cuda_cmd")
+    train_or_resume(folder, "espnet_chunkwise.bin.lm_train", arguments, options.ngpu)
 
 
 @torch.inference_mode()

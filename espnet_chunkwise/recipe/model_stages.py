@@ -21,7 +21,6 @@ from espnet_chunkwise.stamps import Stamp, build_once, current
 from espnet_chunkwise.storage import AVERAGED_WEIGHTS
 from espnet_chunkwise.task import ChunkwiseASRTask
 from espnet_chunkwise.training.report import ChunkReport
-from espnet_chunkwise.training.settings import check_optimiser
 from espnet_chunkwise.training.targets import TargetRule
 from espnet_chunkwise.weights import check_weights
 
@@ -36,7 +35,7 @@ def _trains_ctc(options: Options) -> bool:
 def check_settings(options: Options) -> None:
     """Refuse what stages 9 to 11 would refuse, before any stage has run."""
     run = TrainingRun.of_asr(options)
-    check_optimiser(ChunkwiseASRTask, run.settings)
+    run.check()
     require(
         not options.align_init or _trains_ctc(options),
         "--align_init true needs the recipe's own CTC model: --align_source ctc, no --align_from",
@@ -50,8 +49,8 @@ def check_settings(options: Options) -> None:
         require(Path(options.align_from).exists(), f"--align_from {options.align_from}: not found")
     if _trains_ctc(options):
         ctc = TrainingRun.of_aligner(options)
+        ctc.check()
         require(not ctc.needs_word_times, f"{ctc.config}: the model that aligns cannot need times")
-        check_optimiser(ChunkwiseASRTask, ctc.settings)
         if options.align_init:
             ours, theirs = (each.outline().encoder.state_dict() for each in (run, ctc))
             ours.pop("slot_embedding", None)

@@ -1,9 +1,11 @@
 """A checkpoint is continued only with the settings and the data that made it."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from espnet_chunkwise.errors import name_some, require
+from espnet_chunkwise.recipe.jobs import Job, run_jobs
 from espnet_chunkwise.stamps import Stamp
 
 # Settings that a resumed run may change.
@@ -31,6 +33,19 @@ def resumable_stamp(
     return stamp
 
 
-def is_finished_for_good(folder: Path) -> bool:
-    """Whether only the result is left. Without its checkpoint, training would start over it."""
-    return any(folder.glob("*.ave.pth")) and not (folder / "checkpoint.pth").exists()
+def train_or_resume(
+    folder: Path,
+    module: str,
+    arguments: Sequence[object],
+    gpus: int,
+    on_line: Callable[[str], None] | None = None,
+) -> None:
+    # Where only the result is left, without its checkpoint, training would start over it.
+    if any(folder.glob("*.ave.pth")) and not (folder / "checkpoint.pth").exists():
+        print(f"{folder} is trained already", file=sys.stderr)
+        return
+    placement: list[object] = ["--output_dir", folder, "--resume", "true", "--ngpu", gpus]
+    placement += ["--multiprocessing_distributed", gpus > 1]
+    log = folder / "train.log"
+    print(f"training {folder} (log: {log})", file=sys.stderr)
+    run_jobs([Job(module, [*arguments, *placement], log)], "cuda_cmd", on_line)

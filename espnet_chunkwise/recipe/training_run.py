@@ -18,10 +18,11 @@ from espnet_chunkwise.errors import require
 from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.recipe.jobs import Job, launcher_words, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
-from espnet_chunkwise.recipe.resuming import is_finished_for_good, resumable_stamp
+from espnet_chunkwise.recipe.resuming import resumable_stamp, train_or_resume
 from espnet_chunkwise.recipe.token_stage import PIECES, TOKENS
 from espnet_chunkwise.stamps import Stamp, build_once, current, digest_of
 from espnet_chunkwise.task import ChunkwiseASRTask
+from espnet_chunkwise.training.settings import check_optimiser
 
 SIDES = ("train", "valid")
 SHAPES = ("speech_shape", "text_shape")
@@ -67,13 +68,16 @@ class TrainingRun:
         return ChunkwiseASRTask.parse(self._model_arguments)
 
     def outline(self) -> ChunkwiseModel:
-        """Check the settings as far as is possible before there are tokens."""
+        """The model without weights, and with stand-ins for tokens that may not exist yet."""
         stand_ins = {"token_list": [BLANK, UNKNOWN], "token_type": "word"}
         return ChunkwiseASRTask.outline(argparse.Namespace(**vars(self.settings) | stand_ins))
 
+    def check(self) -> None:
+        self.outline()
+        check_optimiser(ChunkwiseASRTask, self.settings)
+
     @property
     def needs_word_times(self) -> bool:
-        self.outline()
         return ChunkwiseASRTask.needs_word_times(self.settings)
 
     @property
@@ -134,8 +138,7 @@ class TrainingRun:
             ngpu <= torch.cuda.device_count() or bool(launcher_words("cuda_cmd")),
             f"--ngpu {ngpu}, but this machine has {torch.cuda.device_count()} GPUs",
         )
-        arguments: list[object] = [*self.arguments(), *extra, "--output_dir", self.folder]
-        arguments += ["--resume", "true", "--ngpu", ngpu, "--multiprocessing_distributed", ngpu > 1]
+        arguments: list[object] = [*self.arguments(), *extra]
         arguments += ["--normalize_conf", f"stats_file={stats}/train/feats_stats.npz"]
         for shape, fold_length in zip(SHAPES, _FOLD_LENGTHS, strict=True):
             arguments += ["--fold_length", fold_length]
@@ -143,12 +146,7 @@ class TrainingRun:
                 arguments += [f"--{side}_shape_file", shapes / side / shape]
 
         self.check_resumable(inputs).write(self.folder)
-        if is_finished_for_good(self.folder):
-            print(f"{self.folder} is trained already", file=sys.stderr)
-            return
-        log = self.folder / "train.log"
-        print(f"training {self.folder} (log: {log})", file=sys.stderr)
-        run_jobs([Job(_TRAIN_MODULE, arguments, log)], "cuda_cmd", self._show_progress)
+        train_or_resume(self.folder, _TRAIN_MODULE, arguments, ngpu, self._show_progress)
 
     def best_accuracy(self) -> float | None:
         """The best validation `acc` in the log, if there is one."""

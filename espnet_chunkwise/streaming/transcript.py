@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from espnet_chunkwise.data.vocabulary import Vocabulary
+from espnet_chunkwise.data.words import join_words
 from espnet_chunkwise.search.beams import Hypothesis
 
 
@@ -63,7 +64,7 @@ class Transcript:
 
     @cached_property
     def text(self) -> str:
-        return self._joined(self.open_segment.hypotheses[0].yseq)
+        return self._joined(self.open_segment.text)
 
     @cached_property
     def words(self) -> list[Word]:
@@ -72,22 +73,17 @@ class Transcript:
     @property
     def stable_text(self) -> str:
         """The start of `text` that later audio can no longer change."""
-        return self._joined(self._stable_ids)
+        return self._joined(self.open_stable_text)
 
     @property
     def open_stable_text(self) -> str:
         """The same for `open_segment.text` alone."""
-        return self.vocabulary.decode(self._stable_ids)
-
-    @property
-    def _stable_ids(self) -> list[int]:
         segment, count = self._open()
         ids = segment.hypotheses[0].yseq[:count]
-        return ids[: self.vocabulary.whole_words(ids)]
+        return self.vocabulary.decode(ids[: self.vocabulary.whole_words(ids)])
 
-    def _joined(self, open_ids: list[int]) -> str:
-        parts = [segment.hypotheses[0].yseq for segment in self.closed_segments()]
-        return self.vocabulary.decode_parts([*parts, open_ids])
+    def _joined(self, open_text: str) -> str:
+        return join_words([*(segment.text for segment in self.closed_segments()), open_text])
 
     def nbest(self, count: int) -> list[Result]:
         """The best combinations of the segments' hypotheses."""
@@ -105,7 +101,7 @@ class Transcript:
         for score, choices in best:
             parts = [segment.hypotheses[choices.get(i, 0)] for i, segment in enumerate(segments)]
             whole = Hypothesis(score, [label for part in parts for label in part.labels])
-            text = self.vocabulary.decode_parts([part.yseq for part in parts])
+            text = join_words(self.vocabulary.decode(part.yseq) for part in parts)
             tokens = [self.vocabulary.tokens[label] for label in whole.yseq]
             results.append(Result(text, tokens, whole.yseq, whole))
         return results

@@ -13,7 +13,7 @@ from pathlib import Path
 import soundfile
 import yaml
 
-from espnet_chunkwise.alignment.matching import letters
+from espnet_chunkwise.alignment.matching import VARIANT_NUMBER, letters
 from espnet_chunkwise.alignment.sources import AlignOptions, Found, Outcome, fingerprint
 from espnet_chunkwise.alignment.sources.textgrid import read_textgrid
 from espnet_chunkwise.atomic import atomic_file
@@ -25,7 +25,6 @@ from espnet_chunkwise.stamps import Stamp, build_once
 
 _RATE = 16000
 _SETUP_SCRIPT = Path(__file__).resolve().parents[3] / "local" / "setup_mfa.sh"
-_VARIANT_NUMBER = re.compile(r"\(\d+\)$")
 # Monophones place word boundaries well, in a fraction of the time of MFA's default schedule.
 _TRAINING = {
     "training": [{"monophone": {"num_iterations": 20, "max_gaussians": 500, "subset": 10000}}]
@@ -116,7 +115,7 @@ def _write_dictionary(words: set[str], given: Path | None, path: Path) -> None:
         entries = [(word, [f"u{ord(c):x}" for c in letters(word)]) for word in sorted(words)]
     else:
         rows = (line.partition(" #")[0].split() for _, line in read_lines(given))
-        entries = [(_VARIANT_NUMBER.sub("", word).lower(), phones) for word, *phones in rows]
+        entries = [(VARIANT_NUMBER.sub("", word).lower(), phones) for word, *phones in rows]
         entries = [(word, phones) for word, phones in entries if word in words and phones]
         require(bool(entries), f"{given}: has none of the transcripts' words")
         if unknown := sorted(words - {word for word, _ in entries}):

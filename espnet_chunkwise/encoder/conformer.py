@@ -107,7 +107,7 @@ class ConformerEncoder(nn.Module):
         frames = self.subsampling(features)
         positions = torch.arange(frames.size(1), device=frames.device)[None]
         real = positions < frame_counts[:, None]
-        cos, sin = rotations(positions, self.size // self.heads, frames.dtype)
+        cos, sin = rotations(positions, self.heads, frames)
         layout = Layout(cos, sin, real[:, None, None], frames.size(1), real[..., None])
         return self._run_blocks(frames, layout, state)[0]
 
@@ -119,7 +119,7 @@ class ConformerEncoder(nn.Module):
         positions = state.position[:, None] + offsets
         window = torch.arange(-self.left_context, self.chunk_frames, device=frames.device)
         visible = positions[:, :: self.chunk_frames].reshape(-1, 1, 1, 1) + window >= 0
-        cos, sin = rotations(positions, self.size // self.heads, frames.dtype)
+        cos, sin = rotations(positions, self.heads, frames)
         return self._run_blocks(frames, Layout(cos, sin, visible, self.chunk_frames, None), state)
 
     def _run_blocks(

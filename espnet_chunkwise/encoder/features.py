@@ -12,6 +12,7 @@ from espnet_chunkwise.errors import require
 
 # Near the noise of 16-bit audio, so that digital silence is no outlier.
 _POWER_FLOOR = 1e-8
+_FRAMES_AT_A_TIME = 256  # their spectra fit in a CPU core's cache
 
 
 class LogMel(nn.Module):
@@ -45,15 +46,20 @@ class LogMel(nn.Module):
                 self.fft_size // 2 + 1, 20, self.sample_rate / 2, n_mels, self.sample_rate
             )
         self.register_buffer("window", window, persistent=False)
-        self.register_buffer("filters", filters, persistent=False)
+        # Each row twice, for a bin's real and imaginary part.
+        self.register_buffer("filters", filters.repeat_interleave(2, 0), persistent=False)
 
     def forward(self, samples: Tensor) -> Tensor:
         """[batch, samples] -> [batch, frames, mels], in full precision."""
+        frames = samples.unfold(1, self.window_samples, self.hop_samples)
+        step = -(-_FRAMES_AT_A_TIME // len(frames)) if frames.is_cpu else frames.size(1)
         with torch.autocast(samples.device.type, enabled=False):
-            frames = samples.unfold(1, self.window_samples, self.hop_samples) * self.window
-            spectrum = torch.fft.rfft(frames, self.fft_size)
-            power = spectrum.real.square() + spectrum.imag.square()
-            return (power @ self.filters + _POWER_FLOOR).log()
+            power = torch.cat([self._mel_power(part) for part in frames.split(step, 1)], 1)
+        return power.add_(_POWER_FLOOR).log_()
+
+    def _mel_power(self, frames: Tensor) -> Tensor:
+        spectrum = torch.fft.rfft(frames * self.window, self.fft_size)
+        return torch.view_as_real(spectrum).flatten(2).square_() @ self.filters
 
 
 class GlobalNorm(nn.Module):

@@ -21,7 +21,9 @@ def resumable_stamp(
     """The stamp for training in `folder`. Refuses if its weights have another."""
     stamp = Stamp.of(stage, {k: v for k, v in settings.items() if k not in _FREE_SETTINGS}, inputs)
     if any(folder.glob("*.pth")) and (earlier := Stamp.read(folder)):
-        changed = stamp.differences(earlier)
+        # A setting that the earlier release did not have yet cannot have changed.
+        known = earlier.settings | earlier.inputs | stamp.inputs
+        changed = [key for key in stamp.differences(earlier) if key in known]
         tag = {7: ", or choose another --lm_tag", 11: ", or choose another --asr_tag"}.get(
             stage, ""
         )

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ from unittest.mock import patch
 import torch
 from espnet2.train.trainer import Trainer
 
+from espnet_chunkwise.allocator import reuse_freed_memory
 from espnet_chunkwise.atomic import atomic_file
 from espnet_chunkwise.errors import UserError
 from espnet_chunkwise.precision import cpu_has_bfloat16
+from espnet_chunkwise.training.cost import record_cost
 
 CHECKPOINT = "checkpoint.pth"
 
@@ -49,12 +51,18 @@ class ChunkwiseTrainer(Trainer):
             trainer_options = replace(trainer_options, use_amp=False)
             if cpu_has_bfloat16():
                 model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+        reuse_freed_memory()
         with atomic_saves():
             super().run(model=model, trainer_options=trainer_options, **others)
 
     @classmethod
     def train_one_epoch(cls, **arguments: Any) -> bool:
-        if super().train_one_epoch(**arguments):
+        options, epoch = arguments["options"], arguments["reporter"].get_epoch()
+        with ExitStack() as stack:
+            if not arguments["distributed_option"].dist_rank:
+                stack.enter_context(record_cost(Path(options.output_dir), epoch, options.ngpu > 0))
+            all_failed = super().train_one_epoch(**arguments)
+        if all_failed:
             # ESPnet would save this epoch and then end as if training had succeeded.
             raise UserError(
                 "no step of this epoch had finite gradients; lower optim_conf.lr, or set "

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from espnet_chunkwise.errors import naming
+
 
 @contextmanager
 def atomic_file(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
@@ -14,13 +16,22 @@ def atomic_file(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.partial")
     try:
-        with draft.open(mode, encoding=None if "b" in mode else "utf-8") as file:
+        with naming(path), draft.open(mode, encoding=None if "b" in mode else "utf-8") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+class AtomicPath(Path):
+    """For code of others that opens its files with `with path.open("w")`."""
+
+    def open(self, mode: str = "r", *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        if mode == "w":
+            return atomic_file(Path(self))
+        return super().open(mode, *arguments, **options)
 
 
 def write_text(path: Path, text: str) -> None:

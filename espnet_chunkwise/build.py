@@ -8,6 +8,7 @@ from typeguard import TypeCheckError, check_type
 
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.encoder.conformer import ConformerEncoder
+from espnet_chunkwise.encoder.espnet import ESPNET_ENCODERS
 from espnet_chunkwise.encoder.features import GlobalNorm, LogMel
 from espnet_chunkwise.errors import UserError, located, require
 from espnet_chunkwise.joiners import JOINERS
@@ -18,7 +19,7 @@ from espnet_chunkwise.predictor import LSTMPredictor
 REGISTRY: dict[str, Mapping[str, type]] = {
     "frontend": {"default": LogMel},
     "normalize": {"global_mvn": GlobalNorm},
-    "encoder": {"chunkwise_conformer": ConformerEncoder},
+    "encoder": {"chunkwise_conformer": ConformerEncoder, **ESPNET_ENCODERS},
     "decoder": {"rnn": LSTMPredictor},
     "joiner": JOINERS,
 }
@@ -26,6 +27,8 @@ REGISTRY: dict[str, Mapping[str, type]] = {
 
 def settings_of(factory: Callable[..., object]) -> dict[str, inspect.Parameter]:
     """What YAML may set: the keyword-only parameters."""
+    if hasattr(factory, "settings"):
+        return factory.settings()
     parameters = inspect.signature(factory).parameters
     return {name: p for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
 
@@ -40,12 +43,14 @@ def configure[T](factory: Callable[..., T], section: str, conf: object, *wiring:
         for key, value in conf.items():
             require(key in known, f"unknown key {key}; the keys are {', '.join(known)}")
             try:
-                check_type(value, known[key].annotation)
+                if known[key].annotation is not known[key].empty:
+                    check_type(value, known[key].annotation)
             except TypeCheckError:
                 expected = inspect.formatannotation(known[key].annotation)
                 raise UserError(f"{key} must be {expected}, not {value!r}") from None
             if isinstance(value, int | float):
-                require(value >= 0, f"{key} must not be negative, but is {value}")
+                is_allowed = value >= 0 or value == known[key].default
+                require(is_allowed, f"{key} must not be negative, but is {value}")
                 require(value > 0 or not key.endswith("_size"), f"{key} must be positive")
                 is_share = key.endswith(("_rate", "_probability", "_smoothing"))
                 require(value <= 1 or not is_share, f"{key} must be at most 1, but is {value}")
@@ -68,7 +73,7 @@ def complete_sections(config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 def _chosen(config: Mapping[str, Any], key: str) -> type:
     classes = REGISTRY[key]
     name = config.get(key, next(iter(classes)))
-    require(name in classes, f"{key} is {name}, but must be one of {', '.join(classes)}")
+    require(str(name) in classes, f"{key} is {name}, but must be one of {', '.join(classes)}")
     return classes[name]
 
 

@@ -46,6 +46,16 @@ def located(place: object) -> Iterator[None]:
 
 
 @contextmanager
+def naming(path: object) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say which file it was for."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
 def exit_on_user_error() -> Iterator[None]:
     """End a command with one message instead of a traceback."""
     try:

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from espnet_chunkwise.alignment.chunks import ChunkGrid
+from espnet_chunkwise.alignment.ctc_spans import ctc_chunks
 from espnet_chunkwise.data.vocabulary import BLANK_ID, Vocabulary
-from espnet_chunkwise.encoder.conformer import ConformerEncoder, Encoded, EncoderState
+from espnet_chunkwise.encoder.base import Encoded, Encoder, EncoderState
 from espnet_chunkwise.encoder.features import GlobalNorm, LogMel
 from espnet_chunkwise.errors import UserError, require
 from espnet_chunkwise.evaluation.validation import validation_rates
@@ -18,7 +19,7 @@ from espnet_chunkwise.joiners.base import Joiner, Targets, at_least_float32
 from espnet_chunkwise.predictor import LSTMPredictor
 from espnet_chunkwise.search.beam_search import BeamSearch
 from espnet_chunkwise.search.beams import Hypothesis
-from espnet_chunkwise.search.ctc import best_path
+from espnet_chunkwise.search.ctc import CtcSearch
 
 DEFAULT_DELAY_MS = 320
 
@@ -31,7 +32,7 @@ class ChunkwiseModel(AbsESPnetModel):
         vocabulary: Vocabulary,
         frontend: LogMel,
         normalize: GlobalNorm,
-        encoder: ConformerEncoder,
+        encoder: Encoder,
         decoder: LSTMPredictor | None,
         joiner: Joiner | None,
         *,
@@ -39,17 +40,38 @@ class ChunkwiseModel(AbsESPnetModel):
         label_time: Literal["word_end", "spread", "word_start"] = "word_end",
         ctc_weight: float = 0.0,
         interctc_weight: float = 0.3,
+        ctc_rescoring: float = 0.0,
+        translation: bool = False,
     ):
         super().__init__()
         require(delay_ms <= 5000, f"delay_ms must be at most 5000, not {delay_ms}")
         require(joiner is not None or ctc_weight > 0, "a model without a joiner needs ctc_weight")
-        if joiner is not None and joiner.needs_times:
+        has_ctc = bool(ctc_weight or interctc_weight)
+        require(ctc_rescoring < 1, f"ctc_rescoring must be below 1, not {ctc_rescoring}")
+        require(has_ctc or not ctc_rescoring, "ctc_rescoring needs ctc_weight or interctc_weight")
+        if joiner is not None:
             require(
-                ctc_weight == 0 and encoder.intermediate_layer < len(encoder.blocks),
+                not (translation and joiner.moves_labels),
+                "the Aligner needs labels in spoken order, which a translation does not keep; "
+                "use joiner: chat",
+            )
+            require(
+                not joiner.moves_labels
+                or (ctc_weight == 0 and encoder.intermediate_layer < encoder.layer_count),
                 "this joiner's top layers move labels away from their frames, so CTC belongs "
                 "below them: use interctc_weight instead of ctc_weight, with "
                 "encoder_conf.intermediate_layer below num_blocks",
             )
+            require(
+                has_ctc or not (joiner.targets == "ctc" or joiner.needs_full_context),
+                "this joiner finds its words' places by CTC: set interctc_weight",
+            )
+            require(
+                not (joiner.needs_full_context and encoder.chunk_frames),
+                "this joiner reads the whole utterance: set encoder_conf.chunk_size to null",
+            )
+        self.ctc_rescoring = ctc_rescoring
+        self.translation = translation
         self.vocabulary = vocabulary
         self.frontend = frontend
         self.normalize = normalize
@@ -60,15 +82,16 @@ class ChunkwiseModel(AbsESPnetModel):
         self.ctc_weights = {"ctc": ctc_weight, "interctc": interctc_weight}
         self.ctc = nn.Linear(encoder.size, len(vocabulary)) if ctc_weight else None
         self.interctc = nn.Linear(encoder.size, len(vocabulary)) if interctc_weight else None
-        self.augment_features: Callable[[Tensor, Tensor], Tensor] | None = None
+        self.augment_features: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None
 
         chunk_frames = joiner.chunk_frames if joiner else 1
         self.grid = ChunkGrid(
             sample_rate=frontend.sample_rate,
-            frame_samples=frontend.hop_samples * encoder.subsampling.factor,
+            frame_samples=frontend.hop_samples * encoder.factor,
             chunk_frames=chunk_frames,
             block_frames=encoder.chunk_frames or chunk_frames,
             delay_samples=round(delay_ms * frontend.sample_rate / 1000),
+            max_labels=joiner.max_labels if joiner else None,
         )
         # The samples before a frame's own that its window and the subsampling reach back to.
         # They are the front end's whole state, and silence at the start.
@@ -78,11 +101,11 @@ class ChunkwiseModel(AbsESPnetModel):
 
     @property
     def needs_times(self) -> bool:
-        return self.joiner is not None and self.joiner.needs_times
+        return self.joiner is not None and self.joiner.targets == "word_times"
 
     def head(self) -> tuple[LSTMPredictor, Joiner]:
         if self.decoder is None or self.joiner is None:
-            raise UserError("this model has no joiner: it can align words, but not recognise them")
+            raise UserError("this model has no joiner: it decodes by CTC alone")
         return self.decoder, self.joiner
 
     def encode(self, speech: Tensor, speech_lengths: Sequence[int]) -> tuple[Encoded, list[int]]:
@@ -95,7 +118,7 @@ class ChunkwiseModel(AbsESPnetModel):
         speech = F.pad(speech, (self.context_samples, max(padded) - speech.size(1)))
         features = self.normalize(self.frontend(speech))
         if self.training and self.augment_features is not None:
-            features = self.augment_features(features, lengths // self.frontend.hop_samples)
+            features, _ = self.augment_features(features, lengths // self.frontend.hop_samples)
         return self.encoder(features, lengths.new_tensor(frame_counts)), frame_counts
 
     def step(self, samples: Tensor, state: EncoderState) -> tuple[Encoded, EncoderState]:
@@ -129,14 +152,19 @@ class ChunkwiseModel(AbsESPnetModel):
         frames = text_lengths.new_tensor(frame_counts)
         labels = text.clamp(min=BLANK_ID)
 
+        ctc_log_probs = self.ctc_log_probs(encoded)
         losses = {
             name: F.ctc_loss(
                 log_probs.transpose(0, 1), labels, frames, text_lengths, reduction="none",
                 zero_infinity=True,
             ).mean()
-            for name, log_probs in self.ctc_log_probs(encoded).items()
+            for name, log_probs in ctc_log_probs.items()
         }  # fmt: skip
         if self.joiner is not None and self.decoder is not None:
+            if self.joiner.targets == "ctc":
+                label_chunks = ctc_chunks(
+                    ctc_log_probs["interctc"], frame_counts, labels, text_lengths, self.grid
+                )
             targets = Targets(labels, text_lengths, frames // self.grid.chunk_frames, label_chunks)
             losses["joiner"] = self.joiner.loss(encoded.top, self.decoder(labels), targets).mean()
         weighted = [value * self.ctc_weights.get(name, 1.0) for name, value in losses.items()]
@@ -155,8 +183,8 @@ class ChunkwiseModel(AbsESPnetModel):
 
     def _greedy(self, encoded: Encoded, frame_counts: list[int]) -> list[Hypothesis]:
         if self.joiner is None or self.decoder is None:
-            rows = zip(self.ctc_log_probs(encoded)["ctc"], frame_counts, strict=True)
-            return [best_path(log_probs[:count]) for log_probs, count in rows]
+            log_probs = self.ctc_log_probs(encoded)["ctc"]
+            return [state.nbest()[0] for state in CtcSearch().decode(log_probs, frame_counts)]
         with torch.autocast(encoded.top.device.type, enabled=False):
             search = BeamSearch(self.decoder, self.joiner, beam_size=1)
             top = encoded.top.to(self.decoder.embedding.weight.dtype)

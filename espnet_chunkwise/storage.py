@@ -22,11 +22,21 @@ from espnet_chunkwise.weights import check_weights, load_weights
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, BPE_MODEL = "config.yaml", "model.pth", "bpe.model"
 AVERAGED_WEIGHTS = "valid.acc.ave.pth"
+_AVERAGED_BY_LOSS = "valid.loss.ave.pth"  # a stock transducer or CTC model reports no accuracy
 _MODEL_KEYS = ("chunkwise_format", "token_list", "token_type", "model_conf")
 
 
 def is_stored_model(path: Path) -> bool:
     return path.is_file() or (path / CONFIG).exists()
+
+
+def averaged_weights(experiment: Path) -> Path:
+    paths = [experiment / AVERAGED_WEIGHTS, experiment / _AVERAGED_BY_LOSS]
+    return next(filter(Path.exists, paths), paths[0])
+
+
+def is_stock(config: dict[str, Any]) -> bool:
+    return config.get("asr_task") in ("asr", "asr_transducer")
 
 
 def is_hub_name(name: str) -> bool:
@@ -38,6 +48,7 @@ def is_hub_name(name: str) -> bool:
 
 def model_config(config: dict[str, Any]) -> dict[str, Any]:
     """The part of a training configuration that describes the model. It holds no paths."""
+    require(not is_stock(config), "a stock ESPnet model decodes in a recipe or by asr_inference")
     version = config.get("chunkwise_format")
     if not isinstance(version, int):
         raise UserError("its configuration is not from espnet-chunkwise")
@@ -94,10 +105,10 @@ class StoredModel:
             return cls(path, config, bpe_model, weights)
         require((path / CONFIG).exists(), f"{path}: not an experiment folder (no {CONFIG})")
         require(
-            (path / AVERAGED_WEIGHTS).exists(),
+            averaged_weights(path).exists(),
             f"{path}: has no {AVERAGED_WEIGHTS}; its training has not finished",
         )
-        return cls.from_files(path / CONFIG, path / AVERAGED_WEIGHTS)
+        return cls.from_files(path / CONFIG, averaged_weights(path))
 
     @classmethod
     def from_files(cls, config_path: Path, weights_path: Path) -> "StoredModel":

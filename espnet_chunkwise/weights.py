@@ -9,11 +9,13 @@ from torch import Tensor
 from espnet_chunkwise.errors import UserError, name_some, require
 
 
-def load_weights(stored: bytes) -> dict[str, Tensor]:
+def load_weights(stored: bytes, allow_checkpoint: bool = False) -> dict[str, Tensor]:
     try:
         weights = torch.load(io.BytesIO(stored), "cpu", weights_only=True)
     except (RuntimeError, OSError, EOFError, ValueError, LookupError, pickle.UnpicklingError):
         raise UserError("the weights are damaged, or are not plain tensors") from None
+    if allow_checkpoint and isinstance(weights, dict) and "optimizers" in weights:
+        weights = weights["model"]
     require(
         isinstance(weights, dict) and all(isinstance(w, Tensor) for w in weights.values()),
         "not a file of weights (checkpoint.pth is for resuming; use an epoch or averaged file)",

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from itertools import groupby
 
 import aiohttp
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 import soundfile
 import soxr
 from aiohttp.test_utils import TestClient, TestServer
-from tones import RATE, sentences, speak
+from tones import PITCHES, RATE, sentences, speak
 
 from espnet_chunkwise import Speech2Text
 from espnet_chunkwise.server.app import make_app
@@ -187,6 +188,15 @@ async def test_an_offline_model_takes_uploads_only(serving, overfit):
         )
 
 
+def tones_in(samples, rate):
+    """The words by their pitches, with repeats left out."""
+    size = rate // 50
+    pieces = samples[: len(samples) // size * size].reshape(-1, size)
+    peaks = 50 * np.abs(np.fft.rfft(pieces[pieces.std(1) > 0.15])).argmax(1)
+    names = {pitch: word for word, pitch in PITCHES.items()}
+    return " ".join(names[pitch] for pitch, _ in groupby(p for p in peaks if p in names))
+
+
 @pytest.mark.slow
 def test_the_page_in_chromium(pack, tmp_path):
     from playwright.sync_api import expect, sync_playwright
@@ -209,10 +219,19 @@ def test_the_page_in_chromium(pack, tmp_path):
             page.set_input_files("#file", tmp_path / "file.wav")
             expect(page.locator("#status")).to_contain_text("token is wrong")
             page.fill("#token", "secret")
+            frames = []
+            page.on("websocket", lambda ws: ws.on("framesent", lambda frame: frames.append(frame)))
             page.click("#microphone")
-            expect(page.locator("#transcript")).to_have_text(TEXT, timeout=20000)
+            expect(page.locator("#transcript")).to_contain_text("FA", timeout=30000)
             page.click("#microphone")
             expect(page.locator("#status")).to_have_text("Finished.")
+            # On a busy machine the fake microphone stutters, and a tone with a gap in it is two
+            # words. So the text is checked against the audio that was sent, and that by itself.
+            sent = np.frombuffer(b"".join(f for f in frames if f != "end"), np.float32)
+            rate = page.evaluate("new AudioContext().sampleRate")
+            assert tones_in(sent, rate) == TEXT
+            heard = Speech2Text.from_pretrained(pack)(sent, rate)[0].text
+            expect(page.locator("#transcript")).to_have_text(heard)
             page.set_input_files("#file", tmp_path / "file.wav")
             expect(page.locator("#transcript")).to_have_text("FA FA RE")
             page.screenshot(path=tmp_path / "page.png")

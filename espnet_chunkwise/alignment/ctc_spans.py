@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torchaudio.functional import forced_align
 
+from espnet_chunkwise.alignment.chunks import ChunkGrid
+from espnet_chunkwise.data.vocabulary import BLANK_ID
 from espnet_chunkwise.errors import require
 
 
@@ -32,6 +34,23 @@ def label_frames(log_probs: Tensor, labels: Sequence[int], blank: int) -> tuple[
     changes = np.flatnonzero(ids[1:] != ids[:-1])
     frames = np.stack([changes[ids[changes + 1] != blank], changes[ids[changes] != blank]], 1)
     return frames, float(log_probs.amax(1).sum() - scores.sum()) / len(labels)
+
+
+def ctc_chunks(
+    log_probs: Tensor, frame_counts: Sequence[int], labels: Tensor, counts: Tensor, grid: ChunkGrid
+) -> Tensor:
+    """Each label's chunk, [batch, U], on the best path through a batch of CTC outputs."""
+    chunks = np.zeros(labels.shape, np.int64)
+    rows = zip(
+        log_probs.detach().cpu(), frame_counts, labels.tolist(), counts.tolist(), strict=True
+    )
+    for row, (scores, frames, padded, count) in enumerate(rows):
+        if count and frames_needed(padded[:count]) <= frames and scores.sum().isfinite():
+            places = label_frames(scores[:frames], padded[:count], BLANK_ID)[0][:, 0]
+        else:
+            places = np.arange(count) * frames // max(count, 1)
+        chunks[row, :count] = grid.spill(places // grid.chunk_frames, frames // grid.chunk_frames)
+    return torch.from_numpy(chunks).to(labels.device)
 
 
 def widen(spikes: np.ndarray, causal: bool, earliest: float, latest: float) -> np.ndarray:

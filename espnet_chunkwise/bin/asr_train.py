@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from espnet_chunkwise.errors import exit_on_user_error
-from espnet_chunkwise.task import ChunkwiseASRTask
+from espnet_chunkwise.tasks import choose_task
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with exit_on_user_error():
-        ChunkwiseASRTask.main(cmd=arguments)
+        choose_task(arguments).main(cmd=arguments)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import soxr
 from espnet_chunkwise.errors import UserError, located, require
 
 MAX_CHANNELS = 8
+MAX_TRAINING_SECONDS = 120
 _MAX_PEAK = 64  # far above any overshoot, and far below floats that hold 16-bit values
 MIN_RATE, MAX_RATE = 4000, 384000
 _SHORT_WAV = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)

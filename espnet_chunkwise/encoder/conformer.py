@@ -1,36 +1,19 @@
 """The Conformer and FastConformer, streaming or with full context."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
 from espnet_chunkwise.encoder.attention import Layout, rotations
+from espnet_chunkwise.encoder.base import Encoded, Encoder, EncoderState
 from espnet_chunkwise.encoder.block import ConformerBlock
 from espnet_chunkwise.encoder.subsampling import Subsampling
 from espnet_chunkwise.errors import require
 
 
-class Encoded(NamedTuple):
-    top: Tensor
-    """[batch, frames, size]: the last layer, which the joiner reads."""
-    intermediate: Tensor
-    """The same shape, from the layer where labels still stand at their own frames."""
-
-
-class EncoderState(NamedTuple):
-    """What a stream carries between steps. Each tensor has the batch first."""
-
-    position: Tensor
-    attention: Tensor
-    convolution: Tensor
-
-
-class ConformerEncoder(nn.Module):
+class ConformerEncoder(Encoder):
     """`forward` and `step` run the same layers, and give the same numbers.
 
-    Both take features with `subsampling - 1` earlier frames in front, for a whole number of
-    chunks. `chunk_size: null` selects full context and centred convolutions.
+    `chunk_size: null` selects full context and centred convolutions.
     """
 
     def __init__(
@@ -66,7 +49,7 @@ class ConformerEncoder(nn.Module):
             1 <= self.intermediate_layer <= num_blocks,
             f"intermediate_layer ({intermediate_layer}) must be from 1 to {num_blocks}",
         )
-        self.size = output_size
+        self.size, self.factor, self.layer_count = output_size, subsampling, num_blocks
         self.heads = attention_heads
         self.chunk_frames = chunk_size
         self.left_context = left_context if chunk_size else 0
@@ -76,18 +59,7 @@ class ConformerEncoder(nn.Module):
             ConformerBlock(output_size, self.heads, linear_units, cnn_module_kernel, dropout_rate)
             for _ in range(num_blocks)
         )
-        self._wants_slot_embedding = slot_embedding
-        self.slot_embedding: nn.Parameter | None = None
-
-    def mark_slots(self, slots: int) -> None:
-        """Tell the upper layers each frame's place in the joiner's chunks of `slots` frames."""
-        require(
-            (self.chunk_frames or slots) % slots == 0,
-            f"chunk_size ({self.chunk_frames}) must be a multiple of joiner_conf.chunk_size "
-            f"({slots})",
-        )
-        if self._wants_slot_embedding and slots > 1:
-            self.slot_embedding = nn.Parameter(torch.empty(slots, self.size).uniform_(-0.5, 0.5))
+        self.wants_slot_embedding = slot_embedding
 
     def initial_state(self, batch: int) -> EncoderState:
         like, layers = next(self.parameters()), len(self.blocks)
@@ -99,7 +71,6 @@ class ConformerEncoder(nn.Module):
         )
 
     def forward(self, features: Tensor, frame_counts: Tensor) -> Encoded:
-        """Encode a padded batch. `frame_counts` are in encoder frames."""
         state = self.initial_state(len(features))
         if self.chunk_frames:
             # Padding starts at a chunk boundary, and no frame sees past its chunk.
@@ -109,10 +80,10 @@ class ConformerEncoder(nn.Module):
         real = positions < frame_counts[:, None]
         cos, sin = rotations(positions, self.heads, frames)
         layout = Layout(cos, sin, real[:, None, None], frames.size(1), real[..., None])
-        return self._run_blocks(frames, layout, state)[0]
+        top, intermediate = self._run_blocks(frames, layout, state)[0]
+        return Encoded(top * real[..., None], intermediate)
 
     def step(self, features: Tensor, state: EncoderState) -> tuple[Encoded, EncoderState]:
-        """Encode the next chunk, or several, of each stream."""
         assert self.chunk_frames, "an encoder with full context cannot stream"
         frames = self.subsampling(features)
         offsets = torch.arange(frames.size(1), device=frames.device)
@@ -132,10 +103,7 @@ class ConformerEncoder(nn.Module):
                 frames, layout, attention[index], convolution[index]
             )
             if index + 1 == self.intermediate_layer:
-                intermediate = frames
-                if self.slot_embedding is not None:
-                    by_chunk = frames.unflatten(1, (-1, len(self.slot_embedding)))
-                    frames = (by_chunk + self.slot_embedding).flatten(1, 2)
+                intermediate, frames = frames, self.with_slots(frames)
         position = state.position + frames.size(1)
         state = EncoderState(position, torch.stack(attention, 1), torch.stack(convolution, 1))
         return Encoded(frames, intermediate), state

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from espnet_chunkwise.encoder.conformer import EncoderState
+from espnet_chunkwise.encoder.base import EncoderState
 from espnet_chunkwise.errors import import_extra, located
 from espnet_chunkwise.joiners.base import Decision, Joining
 from espnet_chunkwise.predictor import Predicting
@@ -74,14 +74,13 @@ class OnnxRuntime:
         )
         with located(path):
             # Without weights: it supplies the features, the chunk grid and the states' shapes.
-            self.outline = outline = outline_model(config, bpe_model)
+            self.model = outline = outline_model(config, bpe_model)
         original_predictor, original_joiner = outline.head()
         self.vocabulary = outline.vocabulary
         self.grid = outline.grid
-        self.context_samples = outline.context_samples
-        self.encoder_size = outline.encoder.size
+        self.parameter_count = sum(weight.numel() for weight in outline.parameters())
         self.encoder, prepare, predictor, joiner = map(_Session, graphs)
-        self.head: tuple[Predicting, Joining] = (
+        self.head: tuple[Predicting, Joining] | None = (
             _Predictor(predictor, original_predictor.initial_state().size(1)),
             _Joiner(prepare, joiner, original_joiner),
         )
@@ -94,7 +93,7 @@ class OnnxRuntime:
         return self._initial
 
     def step(self, samples: Tensor, state: EncoderState) -> tuple[Frames, EncoderState]:
-        features, factor = self.outline.frontend(samples), self.outline.encoder.subsampling.factor
+        features, factor = self.model.frontend(samples), self.model.encoder.factor
         position, attention, convolution, encoded, *ctc = self.encoder(
             features=features[:, factor - 1 :].unflatten(1, (-1, self.grid.block_frames * factor)),
             earlier_features=features[:, : factor - 1],

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from espnet_chunkwise.encoder.conformer import EncoderState
+from espnet_chunkwise.encoder.base import EncoderState
 from espnet_chunkwise.errors import import_extra, require
 from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.storage import StoredModel
@@ -52,7 +52,7 @@ def _trace(
 
 def _graphs(model: ChunkwiseModel) -> dict[str, Any]:
     predictor, joiner = model.head()
-    factor, mels, batch = model.encoder.subsampling.factor, model.frontend.size, _EXAMPLE_BATCH
+    factor, mels, batch = model.encoder.factor, model.frontend.size, _EXAMPLE_BATCH
 
     def encode(blocks: Tensor, earlier: Tensor, *state: Tensor) -> object:
         features = model.normalize(torch.cat([earlier, blocks.flatten(1, 2)], 1))

@@ -4,6 +4,7 @@ In this chunk, at this slot, after these labels: how likely is it to advance, an
 each label?
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
@@ -18,7 +19,7 @@ class Targets(NamedTuple):
     label_counts: Tensor
     chunk_counts: Tensor
     label_chunks: Tensor | None = None
-    """[batch, U]: each label's chunk, for heads that train on word times."""
+    """[batch, U]: each label's chunk, for heads that have `targets`."""
 
 
 class Decision(NamedTuple):
@@ -38,6 +39,9 @@ class Joining(ABC):
     eoc_threshold: float | None = None
     """The search rule that suits the loss: None for a sum over paths."""
 
+    def chunk_count(self, frames: int) -> int:
+        return frames // self.chunk_frames
+
     @abstractmethod
     def prepare(self, encoded: Tensor) -> Tensor:
         """[batch, N * chunk_frames, size] -> [batch, N, ...]: the work done once a chunk."""
@@ -54,8 +58,15 @@ class Joining(ABC):
 class Joiner(nn.Module, Joining):
     """Constructors take the encoder's size, the predictor's size and the vocabulary's size."""
 
-    needs_times: ClassVar[bool] = False
-    """Whether the loss reads `Targets.label_chunks`."""
+    targets: str = "none"
+    """Where `Targets.label_chunks` come from: word_times, the model's own ctc head, or none."""
+    moves_labels: ClassVar[bool] = False
+    """Whether the encoder's top layers must move labels away from their frames."""
+    needs_full_context: ClassVar[bool] = False
+
+    def room(self, frames: int) -> float:
+        """The most labels that the loss can place in so many frames."""
+        return math.inf
 
     @abstractmethod
     def loss(self, encoded: Tensor, predicted: Tensor, targets: Targets) -> Tensor:

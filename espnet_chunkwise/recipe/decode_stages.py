@@ -5,20 +5,26 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from espnet_chunkwise.baselines.packing import pack_stock
 from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import UserError, require, warn
 from espnet_chunkwise.evaluation.results import METRICS, save_counts, write_results
 from espnet_chunkwise.evaluation.scoring import find_sclite, score_files
+from espnet_chunkwise.evaluation.translation import TRANSLATION_SCORES, score_translations
 from espnet_chunkwise.recipe.jobs import Job, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.storage import CONFIG, StoredModel, averaged_weights, is_stock
+from espnet_chunkwise.streaming.decoded import EMISSIONS, Speed
 from espnet_chunkwise.streaming.inference import parse as parse_inference
 
 _LEAST_PER_JOB = 200
 
 
 def _weights(options: Options) -> Path:
-    weights = options.experiment / options.inference_asr_model
+    weights = averaged_weights(options.experiment)
+    if options.inference_asr_model:
+        weights = options.experiment / options.inference_asr_model
     require(weights.exists(), f"{weights} is missing: run stage 11 first, with the same options")
     return weights
 
@@ -74,10 +80,17 @@ def _decode_set(options: Options, dump: Path, weights: Path, draft: Path) -> Non
         own = ["--key_file", logs / f"keys.{number}.scp", "--output_dir", logs / f"output.{number}"]
         log = logs / f"asr_inference.{number}.log"
         jobs.append(Job("espnet_chunkwise.bin.asr_inference", [*arguments, *own], log))
-    run_jobs(jobs, "cuda_cmd" if options.gpu_inference else "decode_cmd")
-    for name in ("text", "token", "token_int", "score"):
-        parts = map(read_table, logs.glob(f"output.*/1best_recog/{name}"))
-        write_table(draft / name, {key: value for part in parts for key, value in part.items()})
+    run_jobs(
+        jobs, "cuda_cmd" if options.gpu_inference else "decode_cmd", gpus=options.gpu_inference
+    )
+    for name in ("text", "token", "token_int", "score", EMISSIONS):
+        if parts := list(map(read_table, logs.glob(f"output.*/1best_recog/{name}"))):
+            write_table(draft / name, {key: value for part in parts for key, value in part.items()})
+    speeds = list(map(Speed.read, logs.glob("output.*")))
+    speeds[0]._replace(
+        audio_seconds=sum(speed.audio_seconds for speed in speeds),
+        seconds=sum(speed.seconds for speed in speeds),
+    ).write(draft)
 
 
 def score(options: Options) -> None:
@@ -86,6 +99,10 @@ def score(options: Options) -> None:
         stamp = Stamp.of(13, {"sclite": bool(find_sclite())}, [decoded / "text", dump])
         for metric, unit in METRICS.items():
             build_once(decoded / f"score_{metric}", stamp, partial(_score_set, dump, decoded, unit))
+        if options.translation:
+            stamp = Stamp.of(13, {"lang": options.lang}, [decoded / "text", dump])
+            build = partial(score_translations, dump / "text", decoded / "text", options.lang)
+            build_once(decoded / TRANSLATION_SCORES, stamp, build)
     print(write_results(options.experiment))
 
 
@@ -96,8 +113,10 @@ def _score_set(dump: Path, decoded: Path, unit: str, draft: Path) -> None:
 
 
 def pack(options: Options) -> None:
-    from espnet_chunkwise.storage import CONFIG, StoredModel  # imports torch
-
     weights, path = _weights(options), options.experiment / "model.zip"
-    StoredModel.from_files(options.experiment / CONFIG, weights).write_pack(path)
+    stored = StoredModel.from_files(options.experiment / CONFIG, weights)
+    if is_stock(stored.config):
+        pack_stock(stored, options.experiment / CONFIG, path)
+    else:
+        stored.write_pack(path)
     print(f"packed {path}", file=sys.stderr)

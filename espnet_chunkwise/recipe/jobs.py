@@ -1,15 +1,21 @@
 """Commands of a stage, run side by side through cmd.sh's launchers, each with a log."""
 
+import ctypes
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from espnet_chunkwise.errors import UserError
+from espnet_chunkwise.errors import UserError, naming
+
+CORES = len(os.sched_getaffinity(0))
+_PR_SET_PDEATHSIG = 1
 
 
 class Job(NamedTuple):
@@ -24,50 +30,74 @@ def split_keys(keys: Sequence[str], most_jobs: int, least_per_job: int) -> list[
     return [keys[index::count] for index in range(count)]
 
 
-def launcher_words(launcher: str) -> list[str]:
+def launcher_words(launcher: str, gpus: int = 0) -> list[str]:
     """What the variable of cmd.sh with this name puts before each command."""
-    return shlex.split(os.environ.get(launcher, ""))
+    return shlex.split(os.environ.get(launcher, "").replace("{gpus}", str(gpus)))
 
 
 def run_jobs(
-    jobs: Sequence[Job], launcher: str, on_line: Callable[[str], None] | None = None
+    jobs: Sequence[Job], launcher: str, on_line: Callable[[str], None] | None = None, gpus: int = 0
 ) -> None:
-    prefix = launcher_words(launcher)
+    """When one job fails the others are stopped: the ranks of a training would wait for it."""
+    prefix = launcher_words(launcher, gpus)
     environment = dict(os.environ)
-    if len(jobs) > 1:
-        environment.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // len(jobs), 1)))
+    if len(jobs) > 1 and not prefix:
+        environment.setdefault("OMP_NUM_THREADS", str(max(CORES // len(jobs), 1)))
+    processes: list[subprocess.Popen[str]] = []
+    failures: list[Exception] = []
 
-    def run(job: Job) -> None:
-        command = [*prefix, sys.executable, "-m", job.module, *map(str, job.arguments)]
-        job.log.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            job.log.open("a", encoding="utf-8", buffering=1) as log,
-            subprocess.Popen(
+    def follow(job: Job, process: subprocess.Popen[str]) -> None:
+        try:
+            _follow(job, process, on_line)
+        except (UserError, OSError) as error:
+            failures.append(error)
+            for other in processes:
+                other.terminate()
+
+    with ExitStack() as stack:
+        for job in jobs:
+            command = [*prefix, sys.executable, "-m", job.module, *map(str, job.arguments)]
+            process = subprocess.Popen(
                 command,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 env=environment,
                 encoding="utf-8",
                 errors="replace",
-            ) as process,
-        ):
-            log.write(f"# {shlex.join(command)}\n")
-            ending = ""
-            for line in process.stdout or ():
-                log.write(line)
-                if line.startswith("error: ") or not ending.startswith("error: "):
-                    ending = line
-                else:
-                    ending += line
-                if line.startswith("warning: "):
-                    sys.stderr.write(line)
-                if on_line:
-                    on_line(line)
-        if process.returncode:
-            cause = ending.removeprefix("error: ").strip()
-            if process.returncode < 0:
-                cause = f"{job.module} was killed by signal {-process.returncode}"
-            raise UserError(f"{cause} (log: {job.log})")
+                preexec_fn=_end_with_parent,
+            )
+            processes.append(stack.enter_context(process))
+            stack.callback(process.terminate)
+        pool = stack.enter_context(ThreadPoolExecutor(len(jobs)))
+        list(pool.map(follow, jobs, processes))
+    if failures:
+        raise failures[0]
 
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        list(pool.map(run, jobs))
+
+def _end_with_parent() -> None:
+    """A job that outlived a killed recipe would go on writing into the next run's folders."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def _follow(
+    job: Job, process: subprocess.Popen[str], on_line: Callable[[str], None] | None
+) -> None:
+    job.log.parent.mkdir(parents=True, exist_ok=True)
+    ending = ""
+    with naming(job.log), job.log.open("a", encoding="utf-8", buffering=1) as log:
+        log.write(f"# {shlex.join(process.args)}\n")  # type: ignore[arg-type]
+        for line in process.stdout or ():
+            log.write(line)
+            if line.startswith("error: ") or not ending.startswith("error: "):
+                ending = line
+            else:
+                ending += line
+            if line.startswith(("warning: ", "note: ")):
+                sys.stderr.write(line)
+            if on_line:
+                on_line(line)
+    if status := process.wait():
+        cause = ending.removeprefix("error: ").strip()
+        if status < 0:
+            cause = f"{job.module} was killed by signal {-status}"
+        raise UserError(f"{cause} (log: {job.log})")

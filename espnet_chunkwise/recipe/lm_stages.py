@@ -65,7 +65,9 @@ def train_lm(options: Options) -> None:
             f"--{side}_data_path_and_name_and_type",
             f"{stats}/{side}/text_int,text,text_int",
         ]
-    train_or_resume(folder, "espnet_chunkwise.bin.lm_train", arguments, options.ngpu)
+    train_or_resume(
+        folder, "espnet_chunkwise.bin.lm_train", arguments, options.ngpu, options.num_nodes
+    )
 
 
 @torch.inference_mode()

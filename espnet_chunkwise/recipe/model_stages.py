@@ -19,9 +19,7 @@ from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.recipe.training_run import SHAPES, TrainingRun
 from espnet_chunkwise.stamps import Stamp, build_once, current
 from espnet_chunkwise.storage import AVERAGED_WEIGHTS
-from espnet_chunkwise.task import ChunkwiseASRTask
-from espnet_chunkwise.training.report import ChunkReport
-from espnet_chunkwise.training.targets import TargetRule
+from espnet_chunkwise.training.report import MAX_STRAINED_SHARE, ChunkReport, too_dense
 from espnet_chunkwise.weights import check_weights
 
 WORD_TIMES = "words.ctm"
@@ -50,6 +48,7 @@ def check_settings(options: Options) -> None:
     if _trains_ctc(options):
         ctc = TrainingRun.of_aligner(options)
         ctc.check()
+        require(ctc.task.name == "chunkwise", f"{ctc.config}: a stock model cannot align")
         require(not ctc.needs_word_times, f"{ctc.config}: the model that aligns cannot need times")
         if options.align_init:
             ours, theirs = (each.outline().encoder.state_dict() for each in (run, ctc))
@@ -150,9 +149,13 @@ def _word_times(run: TrainingRun) -> list[Path]:
     return [folder / WORD_TIMES]
 
 
+def _word_times_flag(run: TrainingRun) -> list[str]:
+    return [word for path in _word_times(run) for word in ("--word_times", str(path))]
+
+
 def _targets_stamp(run: TrainingRun) -> Stamp:
     sections = ("frontend_conf", "encoder_conf", "joiner", "joiner_conf", "model_conf")
-    settings = {name: getattr(run.settings, name) for name in sections}
+    settings = {name: getattr(run.settings, name, None) for name in sections}
     return Stamp.of(10, settings, [current(run.stats_dir, 10), *_word_times(run)])
 
 
@@ -163,10 +166,19 @@ def prepare_targets(options: Options) -> None:
 
     def build(draft: Path) -> None:
         left_out: dict[str, str] = {}
-        if run.outline().needs_times:
-            arguments = [*run.arguments(), "--word_times", str(word_times[0])]
-            model = ChunkwiseASRTask.outline(ChunkwiseASRTask.parse(arguments))
-            report = ChunkReport(TargetRule.of(model))
+        settings = run.task.parse([*run.arguments(), *_word_times_flag(run)])
+        rule = run.task.target_rule(settings)
+        if rule and not run.task.trains_on_times(settings):
+            for dump in run.dumps.values():
+                left_out |= too_dense(rule, read_table(dump / "text"), read_sample_counts(dump))
+            total = sum(len(read_table(dump / "text")) for dump in run.dumps.values())
+            require(
+                len(left_out) <= MAX_STRAINED_SHARE * total,
+                f"{len(left_out)} of {total} utterances have more labels than slots. Raise "
+                "joiner_conf.max_labels, or use longer tokens (--token_type, --nbpe)",
+            )
+        elif rule:
+            report = ChunkReport(rule)
             times = read_stored(word_times[0])
             for dump in run.dumps.values():
                 left_out |= report.add(read_table(dump / "text"), times, read_sample_counts(dump))
@@ -202,7 +214,7 @@ def train(options: Options) -> None:
         Stamp.read(targets) == _targets_stamp(run),
         f"{targets} was made for another model or alignment: repeat stage 10",
     )
-    extra = [word for path in _word_times(run) for word in ("--word_times", str(path))]
+    extra = _word_times_flag(run)
     if options.align_init:
         extra += ["--init_param", f"{options.align_exp / AVERAGED_WEIGHTS}:encoder:encoder"]
     run.train(targets, extra, inputs)

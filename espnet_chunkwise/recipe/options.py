@@ -1,7 +1,6 @@
 """The options of asr.sh, with ESPnet's spelling, and the folder names that follow from them."""
 
 import argparse
-import os
 import re
 import shlex
 import sys
@@ -11,12 +10,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from espnet_chunkwise.alignment.sources import SOURCES
-from espnet_chunkwise.data.audio import parse_rate
+from espnet_chunkwise.data.audio import MAX_TRAINING_SECONDS, parse_rate
 from espnet_chunkwise.data.vocabulary import TOKEN_TYPES
 from espnet_chunkwise.errors import UserError, located, require
+from espnet_chunkwise.recipe.jobs import CORES
+from espnet_chunkwise.tasks import TASKS
 
 LAST_STAGE = 14
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _option(default: Any, meaning: str, *choices: str) -> Any:
@@ -33,20 +33,22 @@ class Options:
     skip_eval: bool = _option(False, "leave out stages 12 and 13")
     skip_packing: bool = _option(False, "leave out stage 14")
 
-    ngpu: int = _option(0, "GPUs to train on; 0 is the CPU")
-    nj: int = _option(_CORES, "the most parallel jobs in data preparation and alignment")
-    inference_nj: int = _option(_CORES, "the most parallel jobs in decoding")
+    ngpu: int = _option(0, "GPUs to train on, in each machine; 0 is the CPU")
+    num_nodes: int = _option(1, "machines to train on, each with --ngpu GPUs")
+    nj: int = _option(CORES, "the most parallel jobs in data preparation and alignment")
+    inference_nj: int = _option(CORES, "the most parallel jobs in decoding")
     gpu_inference: bool = _option(False, "decode on a GPU")
     dumpdir: str = _option("dump", "the folder for formatted audio")
     expdir: str = _option("exp", "the folder for experiments")
     python: str = _option("", "the Python to run in, instead of the project's .venv")
 
-    corpus: str = _option("", "a folder that already holds the corpus")
+    corpus: str = _option("", "the corpus on disk: its folder, or a table of your own")
     local_data_opts: str = _option("", "further arguments for local/data.sh")
     train_set: str = _option("train", "the training set's folder under data/")
     valid_set: str = _option("dev", "the validation set")
     test_sets: str = _option("test", "the test sets, in one quoted string")
     lang: str = _option("", "the language, for folder names")
+    translation: bool = _option(False, "the texts translate the speech into --lang")
     speed_perturb_factors: str = _option("", "speeds for the training set, such as '0.9 1.0 1.1'")
     feats_type: str = _option("raw", "what the dump holds", "raw")
     audio_format: str = _option("flac", "the dump's audio format", "flac", "wav")
@@ -80,13 +82,16 @@ class Options:
     asr_args: str = _option("", "arguments that override it, such as '--max_epoch 10'")
     asr_tag: str = _option("", "names the experiment exp/asr_<tag>")
     asr_exp: str = _option("", "the experiment's folder, instead of a tag")
+    asr_task: str = _option("", "for a YAML from ESPnet that has no asr_task", "", *TASKS)
+    pretrained_model: str = _option("", "a pack, an experiment or weights to fine-tune")
+    ignore_init_mismatch: bool = _option(False, "start its weights of another size anew")
     asr_stats_dir: str = _option("", "the folder for statistics")
     feats_normalize: str = _option("global_mvn", "how features are normalised", "global_mvn")
 
     inference_config: str = _option("", "the decoding YAML")
     inference_args: str = _option("", "arguments that override it, such as '--beam_size 1'")
     inference_tag: str = _option("", "names the decoding folder")
-    inference_asr_model: str = _option("valid.acc.ave.pth", "the weights to decode and pack")
+    inference_asr_model: str = _option("", "the weights to decode and pack [the average]")
 
     def __post_init__(self) -> None:
         require(
@@ -95,7 +100,14 @@ class Options:
         )
         with located("--fs"):
             parse_rate(self.fs)
-        require(min(self.nj, self.inference_nj) > 0, "--nj and --inference_nj must be positive")
+        for name in ("nj", "inference_nj", "num_nodes"):
+            require(getattr(self, name) > 0, f"--{name} must be positive")
+        require(self.ngpu >= 0, "--ngpu must not be negative")
+        require(
+            self.max_wav_duration <= MAX_TRAINING_SECONDS,
+            f"--max_wav_duration may be {MAX_TRAINING_SECONDS} at most; cut longer recordings "
+            "with a segments file",
+        )
         require(self.train_set != self.valid_set, "--train_set and --valid_set must differ")
         require(all(0.5 <= s <= 2 for s in self.speeds), "speeds must be from 0.5 to 2")
         for name in ("asr_config", "inference_config", "corpus"):
@@ -165,7 +177,8 @@ class Options:
 
     @property
     def align_exp(self) -> Path:
-        return Path(self.expdir, f"align_{Path(self.align_config).stem}_{self.data_tag}")
+        name = Path(self.align_config).stem.removeprefix("align_")
+        return Path(self.expdir, f"align_{name}_{self.data_tag}")
 
     @property
     def experiment(self) -> Path:
@@ -183,7 +196,8 @@ class Options:
         parts = [Path(self.inference_config).stem or "inference"]
         parts += [re.sub(r"[^\w.]+", "_", self.inference_args).strip("_")[:100]]
         parts += [self.lm_experiment.name if self.use_lm else ""]
-        default = "_".join(filter(None, [*parts, "asr_model", Path(self.inference_asr_model).stem]))
+        parts += [self.inference_asr_model and f"asr_model_{Path(self.inference_asr_model).stem}"]
+        default = "_".join(filter(None, parts))
         return self.experiment / (self.inference_tag or default)
 
 

@@ -1,6 +1,7 @@
 """A checkpoint is continued only with the settings and the data that made it."""
 
 import sys
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def train_or_resume(
     module: str,
     arguments: Sequence[object],
     gpus: int,
+    nodes: int = 1,
     on_line: Callable[[str], None] | None = None,
 ) -> None:
     # Where only the result is left, without its checkpoint, training would start over it.
@@ -47,7 +49,20 @@ def train_or_resume(
         print(f"{folder} is trained already", file=sys.stderr)
         return
     placement: list[object] = ["--output_dir", folder, "--resume", "true", "--ngpu", gpus]
-    placement += ["--multiprocessing_distributed", gpus > 1]
+    placement += ["--multiprocessing_distributed", gpus > 1 or nodes > 1]
     log = folder / "train.log"
     print(f"training {folder} (log: {log})", file=sys.stderr)
-    run_jobs([Job(module, [*arguments, *placement], log)], "cuda_cmd", on_line)
+    jobs = [Job(module, [*arguments, *placement], log)]
+    meeting = (folder / f".nodes_{uuid.uuid4().hex}").absolute()
+    if nodes > 1:
+        placement += ["--dist_world_size", nodes, "--dist_backend", "nccl" if gpus else "gloo"]
+        placement += ["--dist_init_method", f"file://{meeting}"]
+        logs = [log, *(folder / f"train.{rank}.log" for rank in range(1, nodes))]
+        jobs = [
+            Job(module, [*arguments, *placement, "--dist_rank", rank], own_log)
+            for rank, own_log in enumerate(logs)
+        ]
+    try:
+        run_jobs(jobs, "cuda_cmd", on_line, gpus)
+    finally:
+        meeting.unlink(missing_ok=True)

@@ -4,25 +4,27 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 from espnet2.bin.aggregate_stats_dirs import aggregate_stats_dirs
 
 from espnet_chunkwise.data.audio import parse_rate
 from espnet_chunkwise.data.tables import read_table, write_table
-from espnet_chunkwise.data.vocabulary import BLANK, UNKNOWN
+from espnet_chunkwise.data.vocabulary import token_list
 from espnet_chunkwise.errors import require
-from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.recipe.jobs import Job, launcher_words, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.recipe.resuming import resumable_stamp, train_or_resume
 from espnet_chunkwise.recipe.token_stage import PIECES, TOKENS
 from espnet_chunkwise.stamps import Stamp, build_once, current, digest_of
-from espnet_chunkwise.task import ChunkwiseASRTask
-from espnet_chunkwise.training.settings import check_optimiser
+from espnet_chunkwise.storage import averaged_weights
+from espnet_chunkwise.tasks import choose_task
+from espnet_chunkwise.training.base_task import BaseTask
+from espnet_chunkwise.training.finetuning import source_of
 
 SIDES = ("train", "valid")
 SHAPES = ("speech_shape", "text_shape")
@@ -30,7 +32,7 @@ _TRAIN_MODULE = "espnet_chunkwise.bin.asr_train"
 _LEAST_PER_STATS_JOB = 5000
 _FOLD_LENGTHS = (80000, 150)  # ESPnet's, for batch_type: folded
 _VALID_ACCURACY = re.compile(r"epoch results: .*\[valid\].*?\bacc=([^,]+),")
-_EPOCH_RESULT = re.compile(r"(\d+)epoch results: .*?\bloss=([^,]+),.*\[valid\].*?\bwer=([^,]+),")
+_EPOCH_RESULT = re.compile(r"(\d+)epoch results: .*?\bloss=([^,]+),.*\[valid\](.*)")
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,17 @@ class TrainingRun:
     @classmethod
     def of_asr(cls, options: Options) -> "TrainingRun":
         require(bool(options.asr_config), "--asr_config is required")
-        return cls(
-            options, options.asr_config, options.words_of("asr_args"), options.experiment, 11
-        )
+        overrides = options.words_of("asr_args")
+        if options.asr_task:
+            overrides += ["--asr_task", options.asr_task]
+        if options.pretrained_model:
+            overrides += ["--init_param", options.pretrained_model]
+        if options.ignore_init_mismatch:
+            overrides += ["--ignore_init_mismatch", "true"]
+        run = cls(options, options.asr_config, overrides, options.experiment, 11)
+        if options.translation and run.task.name == "chunkwise":
+            return replace(run, overrides=[*overrides, "--model_conf", "translation=true"])
+        return run
 
     @classmethod
     def of_aligner(cls, options: Options) -> "TrainingRun":
@@ -63,29 +73,49 @@ class TrainingRun:
         return ["--config", self.config, "--frontend_conf", rate, *self.overrides]
 
     @cached_property
+    def task(self) -> type[BaseTask]:
+        return choose_task(self._model_arguments)
+
+    @cached_property
     def settings(self) -> argparse.Namespace:
         """The YAML with its overrides."""
-        return ChunkwiseASRTask.parse(self._model_arguments)
-
-    def outline(self) -> ChunkwiseModel:
-        """The model without weights, and with stand-ins for tokens that may not exist yet."""
-        stand_ins = {"token_list": [BLANK, UNKNOWN], "token_type": "word"}
-        return ChunkwiseASRTask.outline(argparse.Namespace(**vars(self.settings) | stand_ins))
-
-    def check(self) -> None:
-        self.outline()
-        check_optimiser(ChunkwiseASRTask, self.settings)
+        return self.task.parse(self._model_arguments)
 
     @property
+    def _early_settings(self) -> argparse.Namespace:
+        """With stand-ins for tokens that may not exist yet."""
+        stand_ins = {"token_list": token_list([]), "token_type": "word"}
+        return argparse.Namespace(**vars(self.settings) | stand_ins)
+
+    def outline(self) -> Any:
+        return self.task.outline(self._early_settings)
+
+    def check(self) -> None:
+        self.task.check(self._early_settings)
+        self.pretrained_files()
+        require(
+            not (self.options.translation and self.needs_word_times),
+            f"{self.config}: splicing needs words in spoken order, not a translation",
+        )
+
+    def pretrained_files(self) -> list[Path]:
+        sources = map(source_of, self.settings.init_param)
+        return [averaged_weights(path) if path.is_dir() else path for path in sources]
+
+    @cached_property
     def needs_word_times(self) -> bool:
-        return ChunkwiseASRTask.needs_word_times(self.settings)
+        return self.task.needs_word_times(self._early_settings)
+
+    @property
+    def _features(self) -> dict[str, object]:
+        stock = {} if self.task.name == "chunkwise" else {"stock": self.settings.frontend}
+        return self.settings.frontend_conf | stock
 
     @property
     def stats_dir(self) -> Path:
-        # Models with other features keep their statistics apart.
-        features = {k: v for k, v in self.settings.frontend_conf.items() if k != "fs"}
-        suffix = f"_{digest_of(features)[:6]}" if features else ""
-        default = Path(self.options.expdir, f"asr_stats_{self.options.data_tag}{suffix}")
+        # Models with other features, ESPnet's own among them, keep their statistics apart.
+        suffix = digest_of({k: v for k, v in self._features.items() if k != "fs"})[:6]
+        default = Path(self.options.expdir, f"asr_stats_{self.options.data_tag}_{suffix}")
         return Path(self.options.asr_stats_dir or default)
 
     @cached_property
@@ -125,10 +155,10 @@ class TrainingRun:
             aggregate_stats_dirs(parts, draft, log_level="WARNING", skip_sum_stats=False)
 
         inputs = [*self.dumps.values(), self.options.token_dir]
-        build_once(self.stats_dir, Stamp.of(10, self.settings.frontend_conf, inputs), build)
+        build_once(self.stats_dir, Stamp.of(10, self._features, inputs), build)
 
     def check_resumable(self, inputs: Sequence[Path]) -> Stamp:
-        used = [*self.dumps.values(), self.options.token_dir, *inputs]
+        used = [*self.dumps.values(), self.options.token_dir, *self.pretrained_files(), *inputs]
         return resumable_stamp(self.folder, self.stage, vars(self.settings), used)
 
     def train(self, shapes: Path, extra: Sequence[str] = (), inputs: Sequence[Path] = ()) -> None:
@@ -139,14 +169,16 @@ class TrainingRun:
             f"--ngpu {ngpu}, but this machine has {torch.cuda.device_count()} GPUs",
         )
         arguments: list[object] = [*self.arguments(), *extra]
-        arguments += ["--normalize_conf", f"stats_file={stats}/train/feats_stats.npz"]
+        if self.settings.normalize == "global_mvn":
+            arguments += ["--normalize_conf", f"stats_file={stats}/train/feats_stats.npz"]
         for shape, fold_length in zip(SHAPES, _FOLD_LENGTHS, strict=True):
             arguments += ["--fold_length", fold_length]
             for side in SIDES:
                 arguments += [f"--{side}_shape_file", shapes / side / shape]
 
         self.check_resumable(inputs).write(self.folder)
-        train_or_resume(self.folder, _TRAIN_MODULE, arguments, ngpu, self._show_progress)
+        nodes = self.options.num_nodes
+        train_or_resume(self.folder, _TRAIN_MODULE, arguments, ngpu, nodes, self._show_progress)
 
     def best_accuracy(self) -> float | None:
         """The best validation `acc` in the log, if there is one."""
@@ -156,9 +188,12 @@ class TrainingRun:
 
     def _show_progress(self, line: str) -> None:
         if result := _EPOCH_RESULT.search(line):
-            epoch, loss, rate = result[1], float(result[2]), 100 * float(result[3])
+            valid = dict(re.findall(r"(\w+)=([^,]+)", result[3]))
+            quality = f"loss {float(valid['loss']):.2f}"
+            if self.task.name == "chunkwise":
+                quality = f"WER {100 * float(valid['wer']):.1f} %"
             print(
-                f"  epoch {epoch}/{self.settings.max_epoch}: loss {loss:.2f}, "
-                f"validation WER {rate:.1f} %",
+                f"  epoch {result[1]}/{self.settings.max_epoch}: loss {float(result[2]):.2f}, "
+                f"validation {quality}",
                 file=sys.stderr,
             )

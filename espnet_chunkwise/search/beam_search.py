@@ -74,8 +74,8 @@ class BeamSearch:
         beams.score[0, 1:] = _NEVER
         return beams
 
-    def start(self, chunk: int = 0) -> SearchState:
-        return SearchState(self._initial, self.scorers, chunk)
+    def start(self) -> SearchState:
+        return SearchState(self._initial, self._initial, self.scorers)
 
     def decode(self, encoded: Tensor, frame_counts: Sequence[int]) -> list[SearchState]:
         """Search whole utterances, given as a padded batch of encoder frames."""
@@ -88,7 +88,7 @@ class BeamSearch:
         self, states: Sequence[SearchState], encoded: Tensor, frame_counts: Sequence[int]
     ) -> None:
         """Move each state through its next frames, one or more whole chunks."""
-        counts = [frames // self.joiner.chunk_frames for frames in frame_counts]
+        counts = [self.joiner.chunk_count(frames) for frames in frame_counts]
         # Longest first, so that utterances leave from the end of the batch as they finish.
         order = sorted(range(len(states)), key=lambda row: -counts[row])
         running = [states[row] for row in order]

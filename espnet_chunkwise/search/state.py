@@ -14,6 +14,7 @@ from espnet_chunkwise.search.scorers import Scorers
 class SearchState:
     """`beams` is replaced, never changed in place, so an earlier copy of it stays valid."""
 
+    initial: Beams
     beams: Beams
     scorers: Scorers | None
     chunk: int = 0
@@ -47,6 +48,10 @@ class SearchState:
         self.beams = self.beams.rows(0, 1)
         self.record(self.beams.settle(0, undecided=0))
         return Hypothesis(self.settled_score, self.settled_labels)
+
+    def restarted(self) -> "SearchState":
+        """A state at the same chunk that has heard nothing."""
+        return SearchState(self.initial, self.initial, self.scorers, self.chunk)
 
     def record(self, settled: Hypothesis) -> None:
         self.settled_score += settled.score

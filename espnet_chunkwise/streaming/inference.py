@@ -3,18 +3,21 @@
 import argparse
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import yaml
 from espnet2.utils.types import str2bool, str2triple_str, str_or_none
 
 from espnet_chunkwise.data.folder import Utterance, raise_problems
-from espnet_chunkwise.data.tables import read_table, read_yaml, write_table
+from espnet_chunkwise.data.tables import read_table, read_yaml
 from espnet_chunkwise.errors import UserError, name_some, require
+from espnet_chunkwise.streaming.decoded import Decoded, Outcome, OutputTables, Speed
 from espnet_chunkwise.streaming.options import DecodeOptions
+
+if TYPE_CHECKING:
+    from espnet_chunkwise.streaming.runtime import Runtime
 
 # Stock flags that have nothing to change here.
 _IGNORED = {
@@ -23,12 +26,22 @@ _IGNORED = {
     "allow_variable_data_keys": "only `speech` is read",
     "token_type": "the model knows its own",
     "bpemodel": "the model has its own",
-    "streaming": "a streaming model always decodes chunk by chunk",
-    "decoding_window": "the result does not depend on it",
-    "left_context": "the model keeps the context that it was trained with",
     "display_hypotheses": "they are written to --output_dir",
-    "quantize_modules": "see --quantize_asr_model",
-    "quantize_dtype": "see --quantize_asr_model",
+}
+# Flags for a stock model's Speech2Text. Ours streams as it was trained, whatever these say.
+_STOCK_STREAMING: dict[str, Any] = {
+    "streaming": str2bool,
+    "decoding_window": int,
+    "left_context": int,
+}
+_STOCK_ONLY: dict[str, Any] = {
+    "beam_search_config": yaml.safe_load,
+    "quantize_asr_model": str2bool,
+    "quantize_modules": str.split,
+    "quantize_dtype": str,
+    "penalty": float,
+    "maxlenratio": float,
+    "minlenratio": float,
 }
 
 
@@ -51,10 +64,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--ngpu", type=int, choices=(0, 1), default=0)
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--batch_size", type=int, default=64, help="the most in a batch [64]")
-    parser.add_argument(
-        "--quantize_asr_model", type=str2bool, default=False, help=argparse.SUPPRESS
-    )
-    parser.add_argument("--beam_search_config", type=yaml.safe_load, help=argparse.SUPPRESS)
+    for name, kind in (_STOCK_STREAMING | _STOCK_ONLY).items():
+        parser.add_argument(f"--{name}", type=kind, metavar="X", help="for stock models")
     levels = list(logging.getLevelNamesMapping())
     parser.add_argument("--log_level", type=str.upper, default="INFO", choices=levels, metavar="X")
     for name, reason in _IGNORED.items():
@@ -67,8 +78,6 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         require(not unknown, f"{args.config}: unknown key {name_some(unknown)}")
         parser.set_defaults(**settings)
         args = parser.parse_args(arguments)
-    require(not args.quantize_asr_model, "for int8, give --model_tag a `chunkwise export --int8`")
-    require(not args.beam_search_config, "beam_search_config is for the stock search; see --help")
     require(isinstance(args.batch_size, int) and args.batch_size > 0, "batch_size must be positive")
     DecodeOptions(**DecodeOptions.given_in(args))
     return args
@@ -84,38 +93,73 @@ def _utterances(args: argparse.Namespace) -> list[Utterance]:
     return [Utterance(id=key, source=sources[key], speaker=key) for key in keys]
 
 
-def decode(args: argparse.Namespace) -> None:
-    from espnet_chunkwise.storage import StoredModel
-    from espnet_chunkwise.streaming.files import transcribe_utterances
+class _Decoder:
+    def __init__(self, runtime: "Runtime", args: argparse.Namespace):
+        from espnet_chunkwise.streaming.speech2text import Speech2Text
+
+        require(
+            not args.quantize_asr_model, "for int8, give --model_tag a `chunkwise export --int8`"
+        )
+        foreign = [name for name in _STOCK_ONLY if getattr(args, name)]
+        require(not foreign, f"{name_some(foreign)} is for stock models; see --help")
+        self.speech2text = Speech2Text(runtime, **DecodeOptions.given_in(args))
+        self.vocabulary, self.parameter_count = runtime.vocabulary, runtime.parameter_count
+        self.args = args
+
+    def __call__(self, utterances: Sequence[Utterance]) -> Iterator[tuple[Utterance, Outcome]]:
+        from espnet_chunkwise.streaming.files import transcribe_utterances
+
+        runtime = self.speech2text.runtime
+        for utterance, found in transcribe_utterances(
+            self.speech2text, utterances, self.args.batch_size
+        ):
+            if isinstance(found, str):
+                yield utterance, found
+                continue
+            nbest = []
+            for _, _, ids, (score, labels) in found.nbest(self.args.nbest):
+                emitted = [runtime.grid.block_end(label.chunk) for label in labels]
+                nbest.append(Decoded(ids, score, emitted if runtime.can_stream else None))
+            yield utterance, (found.duration, nbest)
+
+
+def _load_decoder(args: argparse.Namespace, device: str) -> Any:
+    from espnet_chunkwise.storage import StoredModel, is_stock
     from espnet_chunkwise.streaming.loading import check_placement, load_runtime
     from espnet_chunkwise.streaming.runtime import TorchRuntime
-    from espnet_chunkwise.streaming.speech2text import Speech2Text
+
+    if args.model_tag:
+        return _Decoder(load_runtime(args.model_tag, device, args.dtype), args)
+    files = (args.asr_train_config, args.asr_model_file)
+    require(all(files), "give --asr_train_config and --asr_model_file, or --model_tag")
+    check_placement(device, args.dtype)
+    stored = StoredModel.from_files(*files)
+    if not is_stock(stored.config):
+        return _Decoder(TorchRuntime(stored.load(), device, args.dtype), args)
+    from espnet_chunkwise.baselines.decoding import StockDecoder
+
+    defaults = vars(DecodeOptions()) | dict.fromkeys(_STOCK_STREAMING | _STOCK_ONLY)
+    given = {key: value for key in defaults if (value := getattr(args, key)) != defaults[key]}
+    return StockDecoder(stored, args, given)
+
+
+def decode(args: argparse.Namespace) -> None:
+    import torch
 
     require(args.output_dir is not None, "--output_dir is required")
-    utterances = _utterances(args)
-    placement = ("cuda" if args.ngpu else "cpu", args.dtype)
-    if args.model_tag:
-        runtime = load_runtime(args.model_tag, *placement)
-    else:
-        files = (args.asr_train_config, args.asr_model_file)
-        require(all(files), "give --asr_train_config and --asr_model_file, or --model_tag")
-        check_placement(*placement)
-        runtime = TorchRuntime(StoredModel.from_files(*files).load(), *placement)
-    speech2text = Speech2Text(runtime, **DecodeOptions.given_in(args))
-
-    tables: dict[str, dict[str, object]] = defaultdict(dict)
+    utterances, device = _utterances(args), "cuda" if args.ngpu else "cpu"
+    decoder = _load_decoder(args, device)
+    tables = OutputTables(decoder.vocabulary)
     problems, seconds, started = [], 0.0, time.perf_counter()
-    for utterance, outcome in transcribe_utterances(speech2text, utterances, args.batch_size):
+    for utterance, outcome in decoder(utterances):
         if isinstance(outcome, str):
             problems.append(f"{utterance.id}: {outcome}")
-            continue
-        seconds += outcome.duration
-        for rank, (text, tokens, ids, hypothesis) in enumerate(outcome.nbest(args.nbest), 1):
-            row = {"text": text, "token": " ".join(tokens), "token_int": " ".join(map(str, ids))}
-            for name, value in (row | {"score": str(hypothesis.score)}).items():
-                tables[f"{rank}best_recog/{name}"][utterance.id] = value
+        else:
+            seconds += outcome[0]
+            tables.add(utterance.id, outcome[1])
     elapsed = time.perf_counter() - started
     logging.info("decoded %.1f s of audio in %.2f s", seconds, elapsed)
-    for name, table in tables.items():
-        write_table(args.output_dir / name, table)
+    tables.write(args.output_dir)
+    place = "a GPU" if args.ngpu else f"{torch.get_num_threads()} CPU thread(s)"
+    Speed(seconds, elapsed, place, decoder.parameter_count).write(args.output_dir)
     raise_problems(Path(args.data_path_and_name_and_type[0]), problems)

@@ -37,12 +37,19 @@ class DecodeOptions:
     )
     lm_weight: float = _option(0.3, float, "the language model's weight")
     internal_lm_weight: float = _option(0.0, float, "how much of the joiner's own to subtract")
-    endpoint_silence: float = _option(1.8, float, "seconds without a word that end a segment")
+    ctc_weight: float | None = _option(
+        None, float, "CTC's share in ranking a segment's hypotheses [the model's ctc_rescoring]"
+    )
+    endpoint_silence: float | None = _option(
+        None, float, "seconds without a word that end a segment [1.8; never in a translation]"
+    )
     max_segment: float = _option(30.0, float, "the longest segment, in seconds")
 
     def __post_init__(self) -> None:
         for option in fields(self):
             value, kind = getattr(self, option.name), option.metadata["type"]
+            if value is option.default:
+                continue
             if kind in (int, float):
                 require(
                     isinstance(value, int | kind) and 0 <= value < math.inf,
@@ -58,6 +65,7 @@ class DecodeOptions:
                     isinstance(value, str | Path) and Path(value).is_file(),
                     f"{option.name}: no such file: {value}",
                 )
+        require((self.ctc_weight or 0) <= 1, "ctc_weight must be at most 1")
         require(self.nbest > 0, "nbest must be at least 1")
 
     @classmethod

@@ -1,6 +1,7 @@
 """What recognition asks of a model, and the model in torch that answers it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from espnet_chunkwise.alignment.chunks import ChunkGrid
 from espnet_chunkwise.data.vocabulary import Vocabulary
-from espnet_chunkwise.encoder.conformer import Encoded, EncoderState
+from espnet_chunkwise.encoder.base import Encoded, EncoderState
 from espnet_chunkwise.joiners.base import Joining
 from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.predictor import Predicting
@@ -17,20 +18,21 @@ from espnet_chunkwise.prepacking import SteppingPredictor, prepack
 
 class Frames(NamedTuple):
     encoded: Tensor
-    """[batch, frames, size]"""
+    """[batch, frames, size], or the top CTC head's log-probabilities if there is no joiner."""
     ctc: Tensor | None
     """[batch, frames, V]: log-probabilities, which time the words."""
 
 
 class Runtime(Protocol):
+    model: ChunkwiseModel
+    """For its settings. It may have no weights."""
     vocabulary: Vocabulary
     grid: ChunkGrid
-    context_samples: int
-    encoder_size: int
     can_stream: bool
+    parameter_count: int
     device: torch.device
     dtype: torch.dtype
-    head: tuple[Predicting, Joining]
+    head: tuple[Predicting, Joining] | None
 
     def initial_state(self) -> EncoderState: ...
 
@@ -52,13 +54,16 @@ class TorchRuntime:
                 part.to(self.dtype)
         self.vocabulary = model.vocabulary
         self.grid = model.grid
-        self.context_samples = model.context_samples
-        self.encoder_size = model.encoder.size
         self.can_stream = model.encoder.chunk_frames is not None
-        predictor, joiner = model.head()
-        self.head: tuple[Predicting, Joining] = (prepack(SteppingPredictor(predictor)), joiner)
+        self.parameter_count = sum(weight.numel() for weight in model.parameters())
+        self.head: tuple[Predicting, Joining] | None = None
+        if model.joiner is not None and model.decoder is not None:
+            self.head = (prepack(SteppingPredictor(model.decoder)), model.joiner)
         prepack(model)
-        self._initial = model.encoder.initial_state(1)
+
+    @cached_property
+    def _initial(self) -> EncoderState:
+        return self.model.encoder.initial_state(1)
 
     def initial_state(self) -> EncoderState:
         return self._initial
@@ -72,4 +77,5 @@ class TorchRuntime:
         return self._frames(encoded), counts
 
     def _frames(self, encoded: Encoded) -> Frames:
-        return Frames(encoded.top, self.model.timing_log_probs(encoded))
+        top = encoded.top if self.head else self.model.ctc_log_probs(encoded)["ctc"]
+        return Frames(top, self.model.timing_log_probs(encoded))

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from espnet_chunkwise.errors import require
-from espnet_chunkwise.search.beam_search import BeamSearch
 from espnet_chunkwise.search.beams import Hypothesis
+from espnet_chunkwise.search.ctc import CtcState, rescored
+from espnet_chunkwise.search.state import SearchState
 from espnet_chunkwise.streaming.runtime import Runtime
 from espnet_chunkwise.streaming.transcript import Segment, Transcript
 from espnet_chunkwise.streaming.word_timing import words_of
@@ -33,11 +34,17 @@ class Endpoints:
 
 
 class Segmenter:
-    def __init__(self, runtime: Runtime, search: BeamSearch, endpoints: Endpoints):
+    def __init__(
+        self,
+        runtime: Runtime,
+        state: SearchState | CtcState,
+        endpoints: Endpoints,
+        ctc_weight: float,
+    ):
         self.runtime = runtime
-        self.search = search
+        self.state = state
         self.endpoints = endpoints
-        self.state = search.start()
+        self.ctc_weight = ctc_weight
         self.closed: list[Segment] = []
         # The CTC output for the frames from first_frame to end_frame. The tuple is replaced,
         # never changed, so that a Transcript can time its words later.
@@ -70,8 +77,11 @@ class Segmenter:
 
     def close(self, duration: float) -> None:
         """End the segment, and start the search afresh, as at the start of an utterance."""
-        self._add(self._segment(self.state.nbest(), duration))
-        self.state = self.search.start(self.state.chunk)
+        hypotheses = self.state.nbest()
+        if self.ctc_weight and any(map(len, self.ctc)):
+            hypotheses = rescored(hypotheses, torch.cat(self.ctc), self.ctc_weight)
+        self._add(self._segment(hypotheses, duration))
+        self.state = self.state.restarted()
         self._chunk_before_cut = None
 
     def _cut(self, duration: float) -> None:

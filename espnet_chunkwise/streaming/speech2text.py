@@ -1,5 +1,6 @@
 """The recogniser: whole utterances, batches and live streams, all on one search."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ import torch
 
 from espnet_chunkwise.data.audio import check_rate, resample, to_mono
 from espnet_chunkwise.data.batches import pad_batch
-from espnet_chunkwise.encoder.conformer import EncoderState
+from espnet_chunkwise.encoder.base import EncoderState
 from espnet_chunkwise.errors import require
+from espnet_chunkwise.joiners.base import Joining
 from espnet_chunkwise.search.beam_search import BeamSearch
+from espnet_chunkwise.search.ctc import CtcSearch
 from espnet_chunkwise.search.hotwords import Hotwords, read_hotwords
 from espnet_chunkwise.search.language_model import (
     InternalLanguageModel,
@@ -27,6 +30,7 @@ from espnet_chunkwise.streaming.stream import MIN_SECONDS, Stream
 from espnet_chunkwise.streaming.transcript import Result, Transcript
 
 MAX_OFFLINE_SECONDS = 300
+_ENDPOINT_SILENCE = 1.8
 # Enough frames for matrix products at full speed, and few enough to stay in the cache.
 _FRAMES_PER_STEP = {"cpu": 512, "cuda": 16384}
 
@@ -42,13 +46,28 @@ class Speech2Text:
         self.runtime = runtime
         self.options = DecodeOptions(**options)
         self.sample_rate = runtime.grid.sample_rate
-        self.endpoints = Endpoints(self.options.endpoint_silence, self.options.max_segment)
-        self.search = BeamSearch(
-            *runtime.head,
-            beam_size=self.options.beam_size,
-            eoc_threshold=self.options.eoc_threshold,
-            scorers=self._scorers(),
+        model, silence = runtime.model, self.options.endpoint_silence
+        if silence is None:  # a translation may wait for the end of a clause
+            silence = math.inf if model.translation else _ENDPOINT_SILENCE
+        self.endpoints = Endpoints(silence, self.options.max_segment)
+        weight = self.options.ctc_weight
+        self.ctc_weight = model.ctc_rescoring if weight is None else weight
+        require(
+            not self.ctc_weight or any(model.ctc_weights.values()),
+            "ctc_weight needs a model with a CTC head",
         )
+        self.search: Any
+        if runtime.head is None:
+            given = (self.options.hotwords, self.options.lm_file, self.options.internal_lm_weight)
+            require(not any(given), "a CTC model decodes by its best path: no hotwords or fusion")
+            self.search = CtcSearch()
+        else:
+            self.search = BeamSearch(
+                *runtime.head,
+                beam_size=self.options.beam_size,
+                eoc_threshold=self.options.eoc_threshold,
+                scorers=self._scorers(runtime.head[1]),
+            )
 
     @classmethod
     def from_pretrained(
@@ -58,7 +77,7 @@ class Speech2Text:
         return cls(load_runtime(model, str(device), dtype), **options)
 
     @torch.inference_mode()
-    def _scorers(self) -> list[Scorer]:
+    def _scorers(self, joiner: Joining) -> list[Scorer]:
         options, runtime = self.options, self.runtime
         vocabulary = runtime.vocabulary
         scorers: list[Scorer] = []
@@ -71,11 +90,10 @@ class Speech2Text:
             model = load_language_model(config, weights, vocabulary.tokens).to(runtime.device)
             scorers.append(LanguageModel(model, len(vocabulary) - 1, options.lm_weight))
         if options.internal_lm_weight:
-            shape = (1, runtime.grid.chunk_frames, runtime.encoder_size)
+            require(joiner.chunk_count(2 * joiner.chunk_frames) > 1, "this head has no internal LM")
+            shape = (1, runtime.grid.chunk_frames, runtime.model.encoder.size)
             silence = torch.zeros(shape, dtype=runtime.dtype, device=runtime.device)
-            scorers.append(
-                InternalLanguageModel(runtime.head[1], silence, options.internal_lm_weight)
-            )
+            scorers.append(InternalLanguageModel(joiner, silence, options.internal_lm_weight))
         return scorers
 
     def __call__(self, samples: np.ndarray, sample_rate: int | None = None) -> list[Result]:
@@ -149,7 +167,7 @@ class Speech2Text:
         return [s.transcript(d, is_final=True) for s, d in zip(segmenters, durations, strict=True)]
 
     def _segmenter(self) -> Segmenter:
-        return Segmenter(self.runtime, self.search, self.endpoints)
+        return Segmenter(self.runtime, self.search.start(), self.endpoints, self.ctc_weight)
 
     def _search(
         self, segmenters: Sequence[Segmenter], frames: Frames, start: int, counts: Sequence[int]

@@ -37,7 +37,7 @@ class Stream:
         self._resampler = None
         if check_rate(sample_rate) != self.grid.sample_rate:
             self._resampler = soxr.ResampleStream(sample_rate, self.grid.sample_rate, 1)
-        self._context = np.zeros(runtime.context_samples, np.float32)
+        self._context = np.zeros(runtime.model.context_samples, np.float32)
         self._pieces: deque[np.ndarray] = deque()
         self._waiting = self._received = 0
         self._has_ended = self._is_final = False

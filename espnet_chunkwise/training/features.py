@@ -12,11 +12,11 @@ class FeatureAugmentation(nn.Module):
         self.frequency_warp = frequency_warp
         self.specaug = specaug
 
-    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         if self.frequency_warp:
             batch, _, size = features.shape
             stretch = features.new_empty(batch, 1, 1).uniform_(-1, 1) * self.frequency_warp + 1
             bins = torch.arange(size, device=features.device)
             weights = (1 - ((bins * stretch).clamp(max=size - 1) - bins[:, None]).abs()).relu()
-            features = features @ weights
-        return features if self.specaug is None else self.specaug(features, lengths)[0]
+            features = (features @ weights).to(features.dtype)
+        return (features, lengths) if self.specaug is None else self.specaug(features, lengths)

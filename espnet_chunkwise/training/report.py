@@ -1,5 +1,6 @@
 """What a configuration makes of a corpus's word times, found out before training."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,19 @@ from espnet_chunkwise.errors import UserError, require
 from espnet_chunkwise.training.targets import TargetRule
 
 MAX_STRAINED_SHARE = 0.05
+
+
+def too_dense(
+    rule: TargetRule, texts: Mapping[str, str], samples: Mapping[str, int]
+) -> dict[str, str]:
+    """The reason for each utterance whose labels the head has no room for."""
+    found: dict[str, str] = {}
+    for key, text in texts.items() if rule.room(1) < math.inf else ():
+        try:
+            rule.check_fit(len(rule.vocabulary.encode(text)), samples[key])
+        except UserError as error:
+            found[key] = str(error)
+    return found
 
 
 @dataclass
@@ -33,7 +47,7 @@ class ChunkReport:
             self.utterances += 1
             try:
                 label_times = self.rule.label_times(text, times.get(key), samples[key])
-                self.too_dense += not grid.fits(len(label_times), samples[key])
+                self.too_dense += not self.rule.fits(len(label_times), samples[key])
                 chunks = grid.assign(label_times, samples[key])
             except UserError as error:
                 left_out[key] = str(error)

@@ -10,8 +10,8 @@ from espnet2.tasks.abs_task import AbsTask, scheduler_classes
 from espnet2.utils.types import int_or_none, str2bool
 from typeguard import TypeCheckError
 
-from espnet_chunkwise.data.tables import read_yaml
-from espnet_chunkwise.errors import UserError, require
+from espnet_chunkwise.data.configs import read_config
+from espnet_chunkwise.errors import UserError, name_some, require
 
 _EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+")
 _KINDS: dict[object, tuple[type, ...]] = {
@@ -31,11 +31,16 @@ def parse_checked(task: type[AbsTask], arguments: Sequence[str] | None) -> argpa
 
     parser = task.get_parser()
     parser.error = refuse
-    early = argparse.ArgumentParser(add_help=False)
-    early.add_argument("--config", type=Path)
-    if config := early.parse_known_args(arguments)[0].config:
-        read_yaml(config)
-    args = parser.parse_args(arguments)
+    early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    early.add_argument("--config")
+    given, others = early.parse_known_args(arguments)
+    if given.config:
+        config, known = read_config(Path(given.config)), {a.dest for a in parser._actions}
+        unknown = [str(key) for key in config if key not in known]
+        require(not unknown, f"{given.config}: unknown key {name_some(unknown)}")
+        parser.set_defaults(**config | {"config": None})
+    args = parser.parse_args(others)
+    args.config = given.config
 
     for action in parser._actions:
         name, value = action.dest, getattr(args, action.dest, None)

@@ -1,5 +1,7 @@
 """A model's rule for turning a transcript and its word times into labels and their chunks."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,15 +16,32 @@ from espnet_chunkwise.errors import UserError, require
 from espnet_chunkwise.model import ChunkwiseModel
 
 
+def _unlimited(frames: int) -> float:
+    return math.inf
+
+
 @dataclass(frozen=True)
 class TargetRule:
     vocabulary: Vocabulary
     grid: ChunkGrid
     label_time: str
+    room: Callable[[int], float]
+    """The most labels that the head can place in so many frames."""
 
     @classmethod
     def of(cls, model: ChunkwiseModel) -> "TargetRule":
-        return cls(model.vocabulary, model.grid, model.label_time)
+        room = model.joiner.room if model.joiner else _unlimited
+        return cls(model.vocabulary, model.grid, model.label_time, room)
+
+    def fits(self, label_count: int, samples: int) -> bool:
+        frames = self.grid.padded_samples(samples) // self.grid.frame_samples
+        return label_count <= self.room(frames)
+
+    def check_fit(self, label_count: int, samples: int) -> None:
+        require(
+            self.fits(label_count, samples),
+            f"{label_count} labels do not fit in the slots of its audio",
+        )
 
     def label_times(self, text: str, times: WordTimes | None, samples: int) -> np.ndarray:
         """The time of each label, once the word times are known to belong to this utterance."""

@@ -13,11 +13,13 @@ from espnet2.train.trainer import Trainer
 
 from espnet_chunkwise.allocator import reuse_freed_memory
 from espnet_chunkwise.atomic import atomic_file
-from espnet_chunkwise.errors import UserError
+from espnet_chunkwise.errors import UserError, require, warn
 from espnet_chunkwise.precision import cpu_has_bfloat16
 from espnet_chunkwise.training.cost import record_cost
 
 CHECKPOINT = "checkpoint.pth"
+_MOST_SKIPPED_IN_A_ROW = 50  # a GPU's loss scale may need 20 to settle
+_ADVICE = "lower optim_conf.lr, or set use_amp: false"
 
 
 @contextmanager
@@ -44,6 +46,25 @@ def atomic_saves() -> Iterator[None]:
         yield
 
 
+class _StepCounter:
+    """ESPnet skips a step whose gradient norm is not finite, and would do so for ever."""
+
+    def __init__(self) -> None:
+        self.total = self.skipped = self.in_a_row = 0
+        self._clip = torch.nn.utils.clip_grad_norm_
+
+    def clip(self, *arguments: Any, **options: Any) -> torch.Tensor:
+        norm = self._clip(*arguments, **options)
+        failed = not norm.isfinite()
+        self.total, self.skipped = self.total + 1, self.skipped + failed
+        self.in_a_row = (self.in_a_row + 1) * failed
+        require(
+            self.in_a_row < _MOST_SKIPPED_IN_A_ROW,
+            f"{self.in_a_row} steps in a row had no finite gradients; {_ADVICE}",
+        )
+        return norm
+
+
 class ChunkwiseTrainer(Trainer):
     @classmethod
     def run(cls, *, model: torch.nn.Module, trainer_options: Any, **others: Any) -> None:
@@ -58,16 +79,21 @@ class ChunkwiseTrainer(Trainer):
     @classmethod
     def train_one_epoch(cls, **arguments: Any) -> bool:
         options, epoch = arguments["options"], arguments["reporter"].get_epoch()
+        is_first = not arguments["distributed_option"].dist_rank
+        steps = _StepCounter()
         with ExitStack() as stack:
-            if not arguments["distributed_option"].dist_rank:
+            if is_first:
                 stack.enter_context(record_cost(Path(options.output_dir), epoch, options.ngpu > 0))
+            stack.enter_context(patch.object(torch.nn.utils, "clip_grad_norm_", steps.clip))
             all_failed = super().train_one_epoch(**arguments)
-        if all_failed:
-            # ESPnet would save this epoch and then end as if training had succeeded.
-            raise UserError(
-                "no step of this epoch had finite gradients; lower optim_conf.lr, or set "
-                "use_amp: false"
-            )
+        # ESPnet would save this epoch and then end as if training had succeeded.
+        require(not all_failed, f"no step of epoch {epoch} had finite gradients; {_ADVICE}")
+        if steps.skipped and is_first:
+            warn(f"epoch {epoch}: skipped {steps.skipped} of {steps.total} steps as not finite")
+        require(
+            steps.skipped <= max(steps.total / 2, _MOST_SKIPPED_IN_A_ROW),
+            f"most steps of epoch {epoch} had no finite gradients; {_ADVICE}",
+        )
         return False
 
     @staticmethod

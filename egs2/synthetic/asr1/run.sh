@@ -5,7 +5,7 @@ cd "$(dirname "$0")"
 exec ./asr.sh \
     --lang en \
     --token_type word \
-    --align_config conf/train_ctc.yaml \
+    --align_config conf/align_ctc.yaml \
     --align_init true \
     --asr_config conf/train_aligner.yaml \
     --asr_tag aligner \

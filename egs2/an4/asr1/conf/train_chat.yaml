@@ -1,21 +1,5 @@
-# Streaming CHAT with 600 ms chunks, sized for a CPU.
-frontend_conf:
-    n_mels: 40
-encoder: chunkwise_conformer
-encoder_conf:
-    output_size: 96
-    attention_heads: 4
-    linear_units: 256
-    num_blocks: 4
-    subsampling_channels: 32
-    chunk_size: 15
-    left_context: 15
-    dropout_rate: 0.0
-decoder: rnn
-decoder_conf:
-    embed_size: 32
-    hidden_size: 128
-    dropout_rate: 0.2
+# Streaming CHAT.
+base: [parts/encoder.yaml, parts/training.yaml]
 joiner: chat
 joiner_conf:
     chunk_size: 15
@@ -23,37 +7,3 @@ joiner_conf:
 model_conf:
     ctc_weight: 0.3
     interctc_weight: 0.3
-
-augment_conf:
-    splice_probability: 0.5
-    speed: 0.12
-    shift_ms: 600
-    gain_db: 10
-    frequency_warp: 0.06
-specaug: specaug
-specaug_conf:
-    freq_mask_width_range: [0, 6]
-    num_freq_mask: 2
-    time_mask_width_range: [0, 8]
-    num_time_mask: 2
-
-batch_type: sorted
-batch_size: 16
-num_iters_per_epoch: 500
-max_epoch: 20
-optim: adamw
-optim_conf:
-    lr: 0.003
-    weight_decay: 0.05
-    fused: true
-scheduler: cosineannealingwarmuprestarts
-scheduler_conf:
-    first_cycle_steps: 10000
-    warmup_steps: 500
-    max_lr: 0.003
-    min_lr: 0.00002
-use_amp: true
-keep_nbest_models: 5
-num_workers: 0
-log_interval: 100
-use_matplotlib: false

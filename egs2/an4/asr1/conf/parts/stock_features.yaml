@@ -1,0 +1,8 @@
+# The features and the masks of our models, in ESPnet's terms.
+base: training.yaml
+frontend_conf:
+    n_mels: 40
+    win_length: 400
+    hop_length: 160
+specaug_conf:
+    apply_time_warp: false

@@ -1,0 +1,7 @@
+# ESPnet's own streaming transducer. It trains on chunks of random sizes.
+base: train_stock_transducer_offline.yaml
+encoder_conf:
+    main_conf:
+        dynamic_chunk_training: true
+        short_chunk_size: 25
+        num_left_chunks: 4

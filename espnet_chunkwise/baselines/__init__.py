@@ -1,0 +1,1 @@
+"""ESPnet's stock models, trained and decoded by the same stages as ours."""

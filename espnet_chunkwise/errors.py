@@ -1,6 +1,7 @@
 """Faults that the user can mend, and how commands report them."""
 
 import importlib
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,8 +27,16 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError:
         raise UserError(
-            f"this needs {module}; in the espnet-chunkwise checkout, run: pip install '.[{extra}]'"
+            f"this needs {module}; run: {sys.executable} -m pip install {_extra_packages(extra)}"
         ) from None
+
+
+def _extra_packages(extra: str) -> str:
+    """They are named one by one, as this package may have come from a file or a git URL."""
+    from importlib.metadata import requires
+
+    lines = (line.partition(";") for line in requires("espnet-chunkwise") or ())
+    return shlex.join(package.strip() for package, _, marker in lines if f'"{extra}"' in marker)
 
 
 def name_some(names: Sequence[str], limit: int = 10) -> str:

@@ -4,11 +4,11 @@ import argparse
 import signal
 from collections.abc import Sequence
 
-from espnet_chunkwise.cli import align, export, plot, score, serve, transcribe
+from espnet_chunkwise.cli import align, compare, export, plot, recipe, score, serve, transcribe
 from espnet_chunkwise.errors import exit_on_user_error
 
 # Each module imports what is slow inside its `run`, which keeps --help quick.
-COMMANDS = (transcribe, serve, export, align, plot, score)
+COMMANDS = (transcribe, serve, export, recipe, align, plot, score, compare)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

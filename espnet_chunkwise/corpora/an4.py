@@ -1,15 +1,14 @@
 """AN4: spelled letters, numbers and command words, recorded at Carnegie Mellon University."""
 
-import argparse
 import re
-from functools import partial
 from pathlib import Path
 
+from espnet_chunkwise.atomic import write_text
 from espnet_chunkwise.corpora.download import download
-from espnet_chunkwise.data.folder import Utterance, write_folder
+from espnet_chunkwise.corpora.sets import audio_by_stem, corpus_parser, write_sets
+from espnet_chunkwise.data.folder import Utterance
 from espnet_chunkwise.data.tables import read_lines
 from espnet_chunkwise.errors import UserError, exit_on_user_error, require
-from espnet_chunkwise.stamps import Stamp, build_once, digest_of
 
 URL = "https://huggingface.co/datasets/espnet/an4/resolve/main/an4_sphere.tar.gz"
 _HELD_OUT_EVERY = 10
@@ -20,15 +19,14 @@ def read_part(corpus: Path, part: str) -> list[Utterance]:
     """Utterances keep AN4's own ids, so that alignments made elsewhere fit."""
     path = corpus / "etc" / f"an4_{part}.transcription"
     require(path.is_file(), f"{corpus} is not the AN4 corpus: it has no etc/{path.name}")
-    audio = {file.stem: file for file in sorted(corpus.glob("wav/*/*/*"))}
+    audio = audio_by_stem(corpus.glob("wav/*/*/*"))
     utterances = []
     for number, line in read_lines(path):
         if not (match := _TRANSCRIPT.fullmatch(line)):
             raise UserError(f"{path}:{number}: expected `WORDS (id)`, but found `{line}`")
         text, key, speaker = match.groups()
         require(key in audio, f"{path}:{number}: {key} has no audio under {corpus / 'wav'}")
-        source = str(audio[key].resolve())
-        utterances.append(Utterance(id=key, source=source, text=text.strip(), speaker=speaker))
+        utterances.append(Utterance(id=key, source=audio[key], text=text.strip(), speaker=speaker))
     return utterances
 
 
@@ -41,14 +39,13 @@ def prepare(corpus: Path, data: Path) -> None:
         "dev": [u for u in training if u.speaker in held_out],
         "test": read_part(corpus, "test"),
     }
-    for name, utterances in sets.items():
-        stamp = Stamp.of(1, {"utterances": digest_of(utterances)}, [])
-        build_once(data / name, stamp, partial(write_folder, utterances=utterances))
+    write_sets(data, sets)
+    if (pronunciations := corpus / "etc" / "an4.dic").exists():
+        write_text(data / "dictionary", pronunciations.read_text(encoding="utf-8"))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--corpus", default="downloads", help="AN4's folder, or `downloads`")
+    parser = corpus_parser(__doc__)
     parser.add_argument("--url", default=URL)
     args = parser.parse_args()
     with exit_on_user_error():

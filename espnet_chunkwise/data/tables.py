@@ -1,8 +1,9 @@
 """Text files as users save them: Kaldi's `id value` tables, and YAML."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import yaml
 
@@ -10,18 +11,25 @@ from espnet_chunkwise.atomic import atomic_file
 from espnet_chunkwise.errors import UserError, require
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield the number and the stripped text of each line that is not blank."""
+@contextmanager
+def open_text(path: Path) -> Iterator[Iterator[str]]:
+    def lines(file: IO[str]) -> Iterator[str]:
+        for line in file:
+            if "\0" in line:
+                raise UnicodeError
+            yield line.lstrip("\ufeff")  # files joined with cat have one on inner lines too
+
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):
-                if "\0" in line:
-                    raise UnicodeError
-                # Files joined with cat carry a byte-order mark on inner lines too.
-                if line := line.lstrip("\ufeff").strip():
-                    yield number, line
+        with path.open(encoding="utf-8") as file:
+            yield lines(file)
     except UnicodeError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield the number and the stripped text of each line that is not blank."""
+    with open_text(path) as file:
+        yield from ((n, text) for n, line in enumerate(file, 1) if (text := line.strip()))
 
 
 def read_table(path: Path, problems: list[str] | None = None) -> dict[str, str]:

@@ -1,22 +1,18 @@
 """A picture of one utterance's targets."""
 
-import re
-import warnings
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
 
 from espnet_chunkwise.alignment.word_times import WordTimes
-from espnet_chunkwise.atomic import atomic_file
 from espnet_chunkwise.build import build_model
 from espnet_chunkwise.data.folder import Utterance
 from espnet_chunkwise.data.vocabulary import BLANK, UNKNOWN, Vocabulary
 from espnet_chunkwise.encoder.features import LogMel
-from espnet_chunkwise.errors import require, warn
+from espnet_chunkwise.errors import require
+from espnet_chunkwise.evaluation.figures import BLUE, RED, save_figure
 from espnet_chunkwise.storage import StoredModel
 from espnet_chunkwise.training.targets import TargetRule
 
@@ -31,8 +27,6 @@ def rule_of(model_path: Path | None) -> TargetRule:
         return TargetRule.of(build_model({}, Vocabulary([BLANK, UNKNOWN], "word")))
 
 
-# Transcripts are text: a dollar sign must not start a formula.
-@matplotlib.rc_context({"text.parse_math": False})
 def draw_utterance(
     utterance: Utterance, samples: np.ndarray, times: WordTimes, rule: TargetRule, path: Path
 ) -> None:
@@ -59,11 +53,11 @@ def draw_utterance(
         title=f"{utterance.id}: {1000 * chunk:g} ms chunks, {1000 * delay:g} ms delay",
     )
     for word, start, end in times.intervals():
-        targets.barh(3.3, end - start, 0.6, start, color="#dbe7f5", edgecolor="#4878a8")
+        targets.barh(3.3, end - start, 0.6, start, color="#dbe7f5", edgecolor=BLUE)
         targets.text((start + end) / 2, 3.3, word, ha="center", va="center", fontsize=8)
     landings = chunks * chunk + (slots + 0.5) * frame
     for token, time, landing, moved in zip(tokens, label_times, landings, overflowed, strict=True):
-        colour = "#c03030" if moved else "#4878a8"
+        colour = RED if moved else BLUE
         targets.plot([time, time + delay, landing], [3.0, 2.2, 1.3], ".-", color=colour, lw=0.8)
         targets.text(
             landing, 1.15, token, rotation=90, ha="center", va="top", fontsize=8, color=colour
@@ -77,11 +71,4 @@ def draw_utterance(
             axes.axvline(index * chunk, color="black", lw=0.7, ls="--")
     targets.set(xlim=(0, count * chunk), ylim=(0, 3.8), xlabel="seconds (red labels overflowed)")
     targets.set_yticks([3.3, 2.2, 1.3], ["words", "delayed", "slots"])
-    # Any installed CJK font serves for the characters that the default one lacks.
-    fallbacks = sorted(name for name in get_font_names() if re.search("CJK|Gothic|WenQuanYi", name))
-    for text in targets.texts:
-        text.set_fontfamily(["DejaVu Sans", *fallbacks[:3]])
-    with atomic_file(path, "wb") as file, warnings.catch_warnings(record=True) as complaints:
-        figure.savefig(file, format=path.suffix[1:])
-    if any("Glyph" in str(complaint.message) for complaint in complaints):
-        warn("no installed font has all the characters; try apt-get install fonts-noto-cjk")
+    save_figure(figure, path)

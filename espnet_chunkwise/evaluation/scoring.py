@@ -20,6 +20,8 @@ type Pair = tuple[list[str], list[str]]
 
 # sclite reads these as alternatives, optional words, comments, tags and so on.
 _SCLITE_SYNTAX = re.compile(r"[%{}()/@;*\\:|\x00-\x1f]")
+# -s: case is folded already, and ids that differ only by case must stay apart.
+SCLITE_OPTIONS = ("-i", "rm", "-e", "utf-8", "-s")
 _SUM_ROW = re.compile(r"\|\s*Sum\s*\|([\d\s]+)\|([\d\s]+)\|")
 
 
@@ -103,8 +105,18 @@ def find_sclite() -> list[str] | None:
 
 
 def _count_with_sclite(sclite: list[str], folder: Path, pairs: Sequence[Pair]) -> ErrorCounts:
-    # -s: case is folded already, and ids that differ only by case must stay apart.
-    options = "-r ref.trn trn -h hyp.trn trn -i rm -e utf-8 -s -o all stdout".split()  # noqa: SIM905
+    options = [
+        "-r",
+        "ref.trn",
+        "trn",
+        "-h",
+        "hyp.trn",
+        "trn",
+        *SCLITE_OPTIONS,
+        "-o",
+        "all",
+        "stdout",
+    ]
     result = subprocess.run([*sclite, *options], cwd=folder, capture_output=True)
     (folder / "result.txt").write_bytes(result.stdout)
     rows = _SUM_ROW.findall(result.stdout.decode(errors="replace"))

@@ -46,9 +46,12 @@ class ChatJoiner(LatticeJoiner):
         query = self.query(predicted) * (predicted.size(-1) // self.heads) ** -0.5
         return torch.cat([query, predicted], -1)
 
+    def attention(self, chunks: Tensor, projected: Tensor) -> Tensor:
+        """[batch, N, heads, histories, chunk_frames + 1]"""
+        query = projected[:, None].chunk(2, -1)[0].unflatten(-1, (self.heads, -1)).transpose(2, 3)
+        return (query @ chunks[:, :, : self.heads].mT).softmax(-1)
+
     def logits(self, chunks: Tensor, projected: Tensor) -> Tensor:
-        keys, values = chunks.chunk(2, 2)
-        query, predicted = projected[:, None].chunk(2, -1)
-        query = query.unflatten(-1, (self.heads, -1)).transpose(2, 3)
-        context = (query @ keys.mT).softmax(-1) @ values
+        context = self.attention(chunks, projected) @ chunks[:, :, self.heads :]
+        predicted = projected[:, None].chunk(2, -1)[1]
         return self.output((context.transpose(2, 3).flatten(3) + predicted).relu_())

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 from espnet_chunkwise.atomic import write_text
 
 _COST = "cost.json"
@@ -39,6 +37,8 @@ def _peak_resident_bytes() -> int:
 
 @contextmanager
 def record_cost(folder: Path, epoch: int, on_gpu: bool) -> Iterator[None]:
+    import torch  # a comparison reads costs without it
+
     started, cpu_before = time.perf_counter(), _cpu_seconds()
     yield
     peak = torch.cuda.max_memory_allocated() if on_gpu else _peak_resident_bytes()

@@ -1,5 +1,5 @@
 # ESPnet's own streaming transducer. It trains on chunks of random sizes.
-base: train_stock_transducer_offline.yaml
+base: parts/stock_transducer.yaml
 encoder_conf:
     main_conf:
         dynamic_chunk_training: true

@@ -1,0 +1,5 @@
+base: fastconformer.yaml
+joiner: chat
+joiner_conf:
+    chunk_size: 12
+    attention_heads: 4

@@ -1,0 +1,2 @@
+encoder_conf:
+    chunk_size: null

@@ -1,0 +1,1 @@
+base: parts/ctc.yaml

@@ -1,0 +1,1 @@
+base: [train_rnnt_streaming.yaml, parts/offline.yaml]

@@ -1,0 +1,1 @@
+base: parts/stock_transducer.yaml

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Trains both heads and every baseline, and compares them. Options go to run.sh.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+experiments=()
+for tag in stock_transducer aligner chat rnnt hybrid ctc \
+    stock_transducer_offline stock_attention stock_ctc whole_aligner; do
+    ./run.sh --asr_tag "${tag}" --asr_config "conf/train_${tag}.yaml" "$@"
+    experiments+=("exp/asr_${tag}")
+done
+
+# shellcheck source=egs2/TEMPLATE/asr1/path.sh
+. ./path.sh
+chunkwise=$(dirname "${python}")/chunkwise
+# Latency is measured against MFA's times. Six minutes of test speech are too few for MFA to learn
+# from, so it gets the training set too.
+mkdir -p exp/reference
+for table in wav.scp text utt2spk; do
+    cat data/{train,dev,test}/"${table}" >"exp/reference/${table}"
+done
+if [ ! -e exp/reference/words.ctm ]; then
+    "${chunkwise}" align exp/reference --source mfa -o exp/reference/words.ctm \
+        --dictionary data/dictionary
+fi
+"${chunkwise}" compare "${experiments[@]}" --word_times exp/reference/words.ctm

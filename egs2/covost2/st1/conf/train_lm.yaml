@@ -1,0 +1,1 @@
+../../../../conf/train_lm.yaml

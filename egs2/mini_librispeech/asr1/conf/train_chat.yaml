@@ -1,0 +1,1 @@
+../../../own/asr1/conf/train_chat.yaml

@@ -1,0 +1,4 @@
+base: small/general.yaml
+joiner: chat
+model_conf:
+    ctc_weight: 0.3

@@ -1,0 +1,57 @@
+"""How sure an error rate is, and whether two differ."""
+
+import math
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from espnet_chunkwise.evaluation.scoring import SCLITE_OPTIONS, count_with_jiwer, find_sclite
+
+_RESAMPLES = 2000
+_Z_SCORE = re.compile(r"Z Stat: *(\S+?)\)")
+
+
+def read_trn(path: Path) -> dict[str, list[str]]:
+    lines = (line.rpartition("\t") for line in path.read_text(encoding="utf-8").splitlines())
+    return {key: units.split() for units, _, key in lines}
+
+
+def resampled_deviations(scores: Path) -> np.ndarray:
+    """How the error rate moves when the utterances are drawn again with replacement.
+
+    The draws depend only on the ids, so those of two systems on one set are paired.
+    """
+    references, hypotheses = read_trn(scores / "ref.trn"), read_trn(scores / "hyp.trn")
+    keys = sorted(references)
+    lengths = np.array([len(references[key]) for key in keys])
+    errors = np.array([count_with_jiwer([(references[k], hypotheses[k])]).errors for k in keys])
+    random = np.random.default_rng(0)
+    draws = (random.integers(len(keys), size=len(keys)) for _ in range(_RESAMPLES))
+    rates = np.array([errors[draw].sum() / max(lengths[draw].sum(), 1) for draw in draws])
+    return rates - errors.sum() / lengths.sum()
+
+
+def matched_pairs_p(first: Path, second: Path) -> float | None:
+    """The p-value of SCTK's matched-pairs sentence-segment test, or None without SCTK."""
+    if not (sclite := find_sclite()):
+        return None
+    if read_trn(first / "hyp.trn") == read_trn(second / "hyp.trn"):
+        return 1.0
+    # Debian runs both through `sctk`, and elsewhere they lie side by side.
+    beside = [str(Path(sclite[0]).resolve().with_name("sc_stats"))]
+    sc_stats = ["sctk", "sc_stats"] if len(sclite) == 2 else beside
+    if not (len(sclite) == 2 or Path(beside[0]).exists()):
+        return None
+    alignments = b""
+    for title, folder in (("first", first), ("second", second)):
+        files = ["-r", "ref.trn", "trn", "-h", "hyp.trn", "trn", title]
+        command = [*sclite, *files, *SCLITE_OPTIONS, "-o", "sgml", "stdout"]
+        alignments += subprocess.run(command, cwd=folder, capture_output=True).stdout
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [*sc_stats, "-p", "-t", "mapsswe", "-v", "-n", "-"]
+        report = subprocess.run(command, input=alignments, cwd=scratch, capture_output=True).stdout
+    z_score = _Z_SCORE.search(report.decode(errors="replace"))
+    return math.erfc(abs(float(z_score[1])) / math.sqrt(2)) if z_score else None

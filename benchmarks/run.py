@@ -1,155 +1,160 @@
-"""Our search and losses against ESPnet's stock transducer, at the papers' size, in one run."""
+"""Us, ESPnet's stock transducer and the bare matrix products, at the papers' size, in one run."""
 
 import argparse
 import json
-import statistics
-import time
-from collections.abc import Callable
-from functools import partial
+import sys
+import tempfile
+from pathlib import Path
 
-import jiwer
+import numpy as np
 import torch
-from espnet2.asr_transducer.beam_search_transducer import BeamSearchTransducer
-from espnet2.asr_transducer.joint_network import JointNetwork
-from script import (
-    FRAME_SECONDS,
-    OurJoiner,
-    OurPredictor,
-    Script,
-    StockDecoder,
-    StockJoiner,
-    numbered,
-)
-from torchaudio.functional import rnnt_loss
+from losses import losses
+from material import RATE, ROOT, speech
+from products import encoder_limits
+from recognisers import fastest_paths, our_int8_runtime, our_runtime, recognisers
+from scaling import scaling
+from searches import searches
+from timing import median_seconds, peak_mebibytes
+from training_step import training_step, write_batch
 
-from espnet_chunkwise.joiners import JOINERS
-from espnet_chunkwise.joiners.base import Targets
-from espnet_chunkwise.predictor import LSTMPredictor
-from espnet_chunkwise.prepacking import prepack
-from espnet_chunkwise.search.beam_search import BeamSearch
+from espnet_chunkwise.allocator import reuse_freed_memory
+from espnet_chunkwise.errors import exit_on_user_error
 
-ENCODER, PREDICTOR, JOINT, VOCABULARY, BEAM = 512, 640, 640, 1000, 8
-HEADS = {"aligner": "chunkwise_aligner", "chat": "chat", "rnnt": "rnnt"}
-UTTERANCE_FRAMES = (90, 180, 300, 480)  # 3.6 to 19.2 s, in whole chunks
-BATCH, FRAMES, LABELS = 8, 255, 40  # 10.2 s
+PARTS = ("search", "loss", "decoding", "int8", "scaling", "training")
+_CPU_ONLY = ("int8", "scaling")
+STREAMS = 16
 
-RATIOS = {
-    "search_default": ("search stock default", "search aligner"),
-    "search_maes": ("search stock maes", "search aligner"),
-    "search_own_rnnt": ("search rnnt", "search aligner"),
-    "search_default_chat": ("search stock default", "search chat"),
-    "search_maes_chat": ("search stock maes", "search chat"),
-    "search_own_rnnt_chat": ("search rnnt", "search chat"),
-    "search_default_rnnt": ("search stock default", "search rnnt"),
+# A ratio's key -> the two measurements that it divides. Higher is better.
+TIME_RATIOS = {
+    **{
+        f"{mode}_{head}{suffix}": (f"{mode} {baseline}", f"{mode} {head}")
+        for mode in ("offline", "streaming")
+        for head in ("aligner", "chat")
+        for suffix, baseline in (("", "stock default"), ("_maes", "stock maes"), ("_rnnt", "rnnt"))
+    },
+    "batched_aligner": ("streaming stock default", "streaming aligner, files in one batch"),
+    "fastest_path": ("streaming stock int8 maes", "streaming aligner int8"),
+    "many_streams": ("streaming stock int8 maes", "streaming aligner int8, 16 streams"),
+    "encoder_limit": ("products int8", "encoder int8"),
+    "encoder_limit_fp32": ("products fp32", "encoder fp32"),
+    **{
+        f"search_{key}{suffix}": (f"search {baseline}", f"search {head}")
+        for suffix, head in (("", "aligner"), ("_chat", "chat"), ("_batch", "aligner, one batch"))
+        for key, baseline in (
+            ("default", "stock default"),
+            ("maes", "stock maes"),
+            ("rnnt", "rnnt"),
+        )
+    },
     "loss_time_aligner": ("loss stock", "loss aligner"),
     "loss_time_chat": ("loss stock", "loss chat"),
+    "loss_time_summed": ("loss stock, 15 s", "loss summed, 15 s"),
+    "step_time": ("step stock", "step ours"),
+    "step_time_fp32": ("step stock fp32", "step ours fp32"),
+    "step_time_stock_fp32": ("step stock fp32", "step ours"),
+}
+MEMORY_RATIOS = {
+    key.replace("time", "memory"): pair for key, pair in TIME_RATIOS.items() if "_time" in key
 }
 
-type Work = Callable[[], None]
+
+def measure(args: argparse.Namespace, scratch: Path) -> tuple[dict[str, float], dict[str, float]]:
+    """Seconds and MiB. The decoding rows are for the same amount of audio."""
+    device, is_cpu = args.device, args.device == "cpu"
+    audio = [samples for _, samples in speech(args.audio, 4 if is_cpu else 32)]
+    durations = [len(samples) / RATE for samples in audio]
+    seconds, memory = {"audio": sum(durations)}, {}
+
+    def time_all(work: dict) -> None:
+        seconds.update(median_seconds(work, args.repeats, device))
+
+    for part in args.only or [part for part in PARTS if is_cpu or part not in _CPU_ONLY]:
+        print(f"measuring: {part}", file=sys.stderr)
+        if part == "search":
+            time_all(searches(durations, device))
+        elif part == "loss":
+            time_all(work := losses(device))
+            memory |= {name: peak_mebibytes(run, device) for name, run in work.items()}
+        elif part == "decoding":
+            time_all(recognisers(audio, scratch, device))
+        elif part == "int8":
+            runtime, many = (
+                our_int8_runtime(scratch),
+                [x for _, x in speech(args.audio, 4 * STREAMS)],
+            )
+            many = many[2 * STREAMS : 3 * STREAMS]  # of like length, so that all run to the end
+            time_all(fastest_paths(runtime, audio, many, scratch))
+            seconds["streaming aligner int8, 16 streams"] *= sum(map(len, audio)) / sum(
+                map(len, many)
+            )
+            time_all(encoder_limits(runtime, our_runtime("aligner", True, scratch, device)))
+        elif part == "scaling":
+            time_all(scaling(np.concatenate(audio)))
+        else:
+            for name, (step, peak) in training_steps(args, scratch).items():
+                seconds[f"step {name}"], memory[f"step {name}"] = step, peak
+    return seconds, memory
 
 
-def searches() -> dict[str, Work]:
-    """Each side decodes the same utterances, one at a time, and must find what was said."""
-    utterances = [
-        (Script(frames, VOCABULARY, seed), numbered(torch.randn(frames, ENCODER)))
-        for seed, frames in enumerate(UTTERANCE_FRAMES)
-    ]
+def training_steps(args: argparse.Namespace, scratch: Path) -> dict[str, tuple[float, float]]:
+    """`stock` is its faster precision, and `ours` the slower head at that head's faster one."""
+    size = args.batch_size or (8 if args.device == "cpu" else 32)
+    # As a sorted batch of LibriSpeech's training set is: of like length, near its median of 14 s.
+    ranked = [samples for _, samples in speech(args.audio, 200)]
+    batch = write_batch(scratch, sorted(ranked, key=lambda x: abs(len(x) - 14 * RATE))[:size])
 
-    @torch.inference_mode()
-    def decode_all(joiner: StockJoiner | OurJoiner, decode: Callable) -> None:
-        said, found = [], []
-        for joiner.script, encoded in utterances:
-            said.append(" ".join(map(str, joiner.script.said)))
-            found.append(" ".join(map(str, decode(encoded))))
-        assert jiwer.wer(said, found) < 0.05, "a search that loses labels would not count"
+    def step(side: str, use_amp: bool) -> tuple[float, float]:
+        return training_step(side, batch, scratch, args.repeats, use_amp, args.device)
 
-    def stock(kind: str) -> Work:
-        joiner = StockJoiner(VOCABULARY, ENCODER, PREDICTOR, joint_space_size=JOINT).eval()
-        decoder = StockDecoder(VOCABULARY, hidden_size=PREDICTOR).eval()
-        search = BeamSearchTransducer(decoder, joiner, BEAM, search_type=kind)
-
-        def decode(encoded: torch.Tensor) -> list[int]:
-            # Stock's best setting: oneDNN's LSTM is slow for single steps.
-            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-                return search(encoded)[0].yseq[1:]
-
-        return partial(decode_all, joiner, decode)
-
-    def ours(name: str) -> Work:
-        joiner = OurJoiner(prepack(JOINERS[name](ENCODER, PREDICTOR, VOCABULARY)))
-        predictor = prepack(OurPredictor(LSTMPredictor(VOCABULARY)))  # as Speech2Text does
-        search = BeamSearch(predictor, joiner, beam_size=BEAM)
-        return partial(
-            decode_all, joiner, lambda x: search.decode(x[None], [len(x)])[0].nbest()[0].yseq
-        )
-
-    return {f"search stock {kind}": stock(kind) for kind in ("default", "maes")} | {
-        f"search {head}": ours(name) for head, name in HEADS.items()
-    }
-
-
-def losses() -> dict[str, Work]:
-    """Joiner and loss, forward and backward, from the encoder's and the predictor's outputs."""
-    encoded = torch.randn(BATCH, FRAMES, ENCODER, requires_grad=True)
-    predicted = torch.randn(BATCH, LABELS + 1, PREDICTOR, requires_grad=True)
-    labels = torch.randint(1, VOCABULARY, (BATCH, LABELS))
-    label_counts, frame_counts = torch.full((BATCH,), LABELS), torch.full((BATCH,), FRAMES)
-    stock_joiner = JointNetwork(VOCABULARY, ENCODER, PREDICTOR, joint_space_size=JOINT)
-
-    def stock() -> None:
-        logits = stock_joiner(encoded[:, :, None], predicted[:, None])
-        rnnt_loss(logits, labels.int(), frame_counts.int(), label_counts.int(), blank=0).backward()
-
-    def ours(name: str) -> Work:
-        joiner = JOINERS[name](ENCODER, PREDICTOR, VOCABULARY)
-        chunk_counts = frame_counts // joiner.chunk_frames
-        label_chunks = torch.arange(LABELS) * chunk_counts[:, None] // LABELS
-        targets = Targets(labels, label_counts, chunk_counts, label_chunks)
-        return lambda: joiner.loss(encoded, predicted, targets).mean().backward()
-
-    return {"loss stock": stock} | {
-        f"loss {head}": ours(HEADS[head]) for head in ("aligner", "chat")
-    }
-
-
-def measure(work: dict[str, Work], repeats: int) -> dict[str, float]:
-    """Median seconds over interleaved rounds, after one round that warms up."""
-    times: dict[str, list[float]] = {name: [] for name in work}
-    for _ in range(repeats + 1):
-        for name, run in work.items():
-            start = time.perf_counter()
-            run()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+    found = {f"{side} bf16": step(side, True) for side in ("aligner", "stock", "chat")}
+    slower = max(("aligner", "chat"), key=lambda head: found[f"{head} bf16"])
+    found |= {"stock fp32": step("stock", False), "ours fp32": step(slower, False)}
+    found["stock"] = min(found["stock bf16"], found["stock fp32"])
+    return found | {"ours": min(found[f"{slower} bf16"], found["ours fp32"])}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    default_audio = ROOT.parent / "shared" / "data" / "LibriSpeech" / "test-clean"
+    parser.add_argument(
+        "--audio", type=Path, default=default_audio, help="LibriSpeech's test-clean"
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--batch_size", type=int, help="of the training step [8; 32 on a GPU]")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
+    reuse_freed_memory()  # as the commands do; it serves both sides
+    with exit_on_user_error(), tempfile.TemporaryDirectory() as scratch:
+        seconds, memory = measure(args, Path(scratch))
 
-    seconds = measure(searches(), args.repeats) | measure(losses(), args.repeats)
-    ratios = {key: seconds[slow] / seconds[fast] for key, (slow, fast) in RATIOS.items()}
+    rows = [
+        (key, theirs, values[theirs], ours, values[ours], unit)
+        for ratios, values, unit in ((TIME_RATIOS, seconds, "s"), (MEMORY_RATIOS, memory, "MiB"))
+        for key, (theirs, ours) in ratios.items()
+        if ours in values
+    ]
+    ratios = {key: theirs / ours for key, _, theirs, _, ours, _ in rows}
+    growth = {
+        name.removesuffix(", 60 s"): value / seconds[name.replace("60 s", "6 s")]
+        for name, value in seconds.items()
+        if name.endswith(", 60 s")
+    }
     if args.json:
-        print(json.dumps({"threads": args.threads, "seconds": seconds, "ratios": ratios}, indent=1))
+        found = {"seconds": seconds, "mebibytes": memory, "ratios": ratios, "tenfold_audio": growth}
+        print(json.dumps({"device": args.device, "threads": args.threads} | found, indent=1))
         return
-    audio = sum(UTTERANCE_FRAMES) * FRAME_SECONDS
-    print(f"{args.threads} thread(s), float32; searches decode {audio:.0f} s with beam {BEAM}\n")
-    print("| ratio | baseline | seconds | ours | seconds | times as fast |\n" + "|---" * 6 + "|")
-    for key, (slow, fast) in RATIOS.items():
-        cells = (
-            key,
-            slow,
-            f"{seconds[slow]:.3f}",
-            fast,
-            f"{seconds[fast]:.3f}",
-            f"{ratios[key]:.1f}",
-        )
-        print(f"| {' | '.join(cells)} |")
+    print(f"{args.device}, {args.threads} thread(s); decoding {seconds['audio']:.1f} s, beam 8\n")
+    print("| key | baseline | | ours | | ratio |\n" + "|---" * 6 + "|")
+    for key, baseline, theirs, name, ours, unit in rows:
+        cells = (baseline, f"{theirs:.4g} {unit}", name, f"{ours:.4g} {unit}", f"{ratios[key]:.2f}")
+        print(f"| {key} | {' | '.join(cells)} |")
+    for name, factor in growth.items():
+        print(f"\n{name}: ten times the audio takes {factor:.1f} times as long")
 
 
 if __name__ == "__main__":

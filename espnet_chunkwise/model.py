@@ -188,7 +188,9 @@ class ChunkwiseModel(AbsESPnetModel):
         with torch.autocast(encoded.top.device.type, enabled=False):
             search = BeamSearch(self.decoder, self.joiner, beam_size=1)
             top = encoded.top.to(self.decoder.embedding.weight.dtype)
-            return [state.nbest()[0] for state in search.decode(top, frame_counts)]
+            found = (state.nbest() for state in search.decode(top, frame_counts))
+            # A model that has diverged finds nothing.
+            return [nbest[0] if nbest else Hypothesis(-torch.inf, []) for nbest in found]
 
     def collect_feats(
         self, speech: Tensor, speech_lengths: Tensor, **unused: object

@@ -16,10 +16,12 @@ class PackedLinear(nn.Module):
     def __init__(self, linear: nn.Linear):
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 16)
-        self.bias = linear.bias
+        # Plain attributes and one overload: looking either up costs microseconds in every call.
+        self.offsets = None if linear.bias is None else linear.bias.detach()
+        self.multiply = torch.ops.mkldnn._linear_pointwise.default
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+        return self.multiply(inputs, self.packed, self.offsets, "none", [], "")
 
 
 def prepack[M: nn.Module](module: M) -> M:
@@ -53,6 +55,7 @@ class SteppingPredictor(nn.Module):
         self.size = source.size
         self.zeros = source.initial_state()
         layers = source.lstm.all_weights
+        self.part_sizes = [self.size] * 2 * len(layers)
         first, *upper = (_linear(weight, bias + other) for weight, _, bias, other in layers)
         self.table = first(source.embedding.weight)
         self.upward = nn.ModuleList(upper)
@@ -62,11 +65,15 @@ class SteppingPredictor(nn.Module):
         return self.zeros
 
     def step(self, labels: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        parts = list(state.split(self.size, 1))
+        parts = list(state.split_with_sizes(self.part_sizes, 1))
         for layer, recurrent in enumerate(self.recurrent):
-            below = self.upward[layer - 1](parts[2 * layer - 2]) if layer else self.table[labels]
-            gates = below + recurrent(parts[2 * layer])
+            gates = recurrent(parts[2 * layer])
+            if layer:
+                gates += self.upward[layer - 1](parts[2 * layer - 2])
+            else:
+                gates += self.table.index_select(0, labels)
             admit, keep, _, show = gates.sigmoid().chunk(4, 1)
-            cell = torch.addcmul(keep * parts[2 * layer + 1], admit, gates.chunk(4, 1)[2].tanh())
-            parts[2 * layer : 2 * layer + 2] = show * cell.tanh(), cell
+            candidate = gates.narrow(1, 2 * self.size, self.size).tanh()
+            cell = (keep * parts[2 * layer + 1]).addcmul_(admit, candidate)
+            parts[2 * layer : 2 * layer + 2] = cell.tanh().mul_(show), cell
         return parts[-2], torch.cat(parts, 1)

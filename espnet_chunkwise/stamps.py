@@ -4,18 +4,22 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from espnet_chunkwise.atomic import atomic_folder, write_text
-from espnet_chunkwise.errors import require
+from espnet_chunkwise.errors import UserError, require
 
 STAMP = ".stamp"
 AUDIO_DIGEST = "audio_digest"
+_SETTLED_SECONDS = 3  # a file may change twice within one tick of its file system's clock
 _DATA_TABLES = ("wav.scp", "text", "utt2spk", "segments", "utt2speed", AUDIO_DIGEST)
 
 
@@ -30,6 +34,15 @@ def digest_path(path: Path) -> str:
         if (path / "wav.scp").exists():
             files = [file for file in files if file.name in _DATA_TABLES]
         return digest_of({file.name: digest_path(file) for file in files})
+    stat = path.stat()
+    if time.time() - stat.st_ctime < _SETTLED_SECONDS:
+        return _digest_file.__wrapped__(path, None)
+    return _digest_file(path, (stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns))
+
+
+@lru_cache(maxsize=4096)
+def _digest_file(path: Path, version: object) -> str:
+    """Stages check the same large tables many times in one run."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -68,10 +81,28 @@ class Stamp:
         return sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key))
 
 
+@contextmanager
+def exclusive(path: Path, busy: str | None = None) -> Iterator[None]:
+    """Keep other runs away from `path`. Waits for them, or refuses with the message `busy`."""
+    path = path.absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        if busy:
+            raise UserError(busy) from None
+        print(f"waiting for another run that is making {path}", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def build_once(folder: Path, stamp: Stamp, build: Callable[[Path], None]) -> None:
     """Have `build` fill a draft that becomes `folder`, unless `folder` has this stamp already."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
+    with exclusive(folder):
         if (earlier := Stamp.read(folder)) == stamp:
             print(f"{folder} is up to date", file=sys.stderr)
             return

@@ -9,9 +9,11 @@ import torch
 from espnet2.asr.specaug.specaug import SpecAug
 from espnet2.tasks.asr_transducer import ASRTransducerTask, specaug_choices
 from espnet2.train.class_choices import ClassChoices
+from espnet2.utils.types import str2bool
 
 from espnet_chunkwise.alignment.word_times import stored_source
 from espnet_chunkwise.build import REGISTRY, build_model, complete_sections, with_defaults
+from espnet_chunkwise.encoder.block import ConformerBlock
 from espnet_chunkwise.errors import UserError, located, require
 from espnet_chunkwise.model import DEFAULT_DELAY_MS, ChunkwiseModel
 from espnet_chunkwise.storage import FORMAT_VERSION, model_config
@@ -39,6 +41,12 @@ class ChunkwiseASRTask(BaseTask, ASRTransducerTask):
     def add_task_arguments(cls, parser: argparse.ArgumentParser) -> None:
         parser.conflict_handler = "resolve"  # the stock task has an --encoder_conf of its own
         super().add_task_arguments(parser)
+        parser.add_argument(
+            "--use_compile",
+            type=str2bool,
+            default=False,
+            help="Train the encoder's layers with torch.compile, which needs a C++ compiler",
+        )
 
     @classmethod
     def get_default_config(cls) -> dict[str, Any]:
@@ -79,6 +87,9 @@ class ChunkwiseASRTask(BaseTask, ASRTransducerTask):
             not (model.translation and augmentation.splice_probability),
             "augment_conf.splice_probability needs words in spoken order, not a translation",
         )
+        for layer in model.encoder.modules() if args.use_compile else ():
+            if isinstance(layer, ConformerBlock):
+                layer.compile(dynamic=True)  # the layers share one compilation
         model.augment_features = FeatureAugmentation(
             augmentation.frequency_warp, _specaug(args, model)
         )

@@ -1,15 +1,13 @@
 import functools
-import io
+import importlib
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
-from tones import TOKENS, make_batch, tiny_config, tiny_model
+from tones import overfitted, tiny_config, write_pack
 
-from espnet_chunkwise.build import complete_sections
 from espnet_chunkwise.cli.main import main
-from espnet_chunkwise.storage import StoredModel
 
 ROOT = Path(__file__).parents[1]
 OVERFIT_TEXTS = ["DO RE MI", "DO FA", "MI DO FA RE", "MI DO RE", "RE", "RE FA FA"]
@@ -39,31 +37,24 @@ def overfit(tmp_path_factory):
 
     @functools.cache
     def train(joiner, chunk_size=5):
-        model = tiny_model(joiner, chunk_size=chunk_size).train()
-        batch = make_batch(model, OVERFIT_TEXTS)
-        optimiser = torch.optim.Adam(model.parameters(), 0.006)
-        for _ in range(400):
-            optimiser.zero_grad()
-            model(**batch)[0].backward()
-            optimiser.step()
-        config = tiny_config(joiner, chunk_size=chunk_size) | {
-            "chunkwise_format": 1,
-            "token_list": TOKENS,
-            "token_type": "word",
-            "frontend": "default",
-            "normalize": "global_mvn",
-            "normalize_conf": {},
-            "encoder": "chunkwise_conformer",
-            "decoder": "rnn",
-        }
-        torch.save(model.state_dict(), weights := io.BytesIO())
+        config = tiny_config(joiner, chunk_size=chunk_size)
         path = tmp_path_factory.mktemp("packs") / "model.zip"
-        StoredModel(path, config | complete_sections(config), None, weights.getvalue()).write_pack(
-            path
-        )
-        return path
+        return write_pack(path, overfitted(config, OVERFIT_TEXTS), config)
 
     return train
+
+
+@pytest.fixture
+def jobs_in_process(monkeypatch):
+    """Runs a recipe's jobs here, which saves each one the seconds that ESPnet takes to import."""
+
+    def run_jobs(jobs, *unused, **also_unused):
+        for job in jobs:
+            job.log.parent.mkdir(parents=True, exist_ok=True)
+            importlib.import_module(job.module).main([str(word) for word in job.arguments])
+
+    for name in ("training_run", "resuming", "decode_stages"):
+        monkeypatch.setattr(f"espnet_chunkwise.recipe.{name}.run_jobs", run_jobs)
 
 
 @pytest.fixture

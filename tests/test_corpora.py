@@ -4,14 +4,12 @@ import tarfile
 
 import numpy as np
 import pytest
-from conftest import ROOT
 
 from espnet_chunkwise.alignment.word_times import read_stored
 from espnet_chunkwise.corpora import an4
 from espnet_chunkwise.corpora.download import download
 from espnet_chunkwise.data.folder import Utterance, read_folder, write_folder
 from espnet_chunkwise.errors import UserError
-from espnet_chunkwise.task import ChunkwiseASRTask
 
 
 def test_an4_holds_out_whole_speakers(shared_data, tmp_path):
@@ -32,17 +30,6 @@ def test_a_download_appears_whole_or_not_at_all(tmp_path):
         download((tmp_path / "cut.tar.gz").as_uri(), tmp_path / "out")
     assert not (tmp_path / "out").exists()
     assert (download(archive.as_uri(), tmp_path / "out") / "an4/audio").stat().st_size == 50000
-
-
-@pytest.mark.parametrize(
-    "path",
-    [p for p in sorted(ROOT.glob("egs2/*/*/conf/train_*.yaml")) if "lm" not in p.stem],
-    ids=lambda path: f"{path.parts[-4]}/{path.stem}",
-)
-def test_every_recipe_yaml_builds(path):
-    args = ChunkwiseASRTask.parse(["--config", str(path), "--token_type", "word"])
-    args.token_list = ["<blank>", "<unk>", "A"]
-    assert ChunkwiseASRTask.outline(args).grid.block_samples == 9600
 
 
 def median_distance(found, reference):

@@ -101,3 +101,19 @@ def test_recognition_does_not_import_espnets_tasks(pack):
         "print([name for name in sys.modules if name.startswith('espnet2.tasks')])"
     )
     assert subprocess.check_output([sys.executable, "-c", code, pack], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("conf", [*STREAMING[1:5], {"chunk_size": None}], ids=str)
+def test_the_training_paths_compute_what_the_plain_ones_do(conf, monkeypatch):
+    model, speech = tiny_model(linear_units=1024, **conf), torch.randn(2, 20000)
+    with torch.no_grad():
+        expected = model.encode(speech, [20000, 9000])[0].top
+
+    def gradients():
+        found = model.encode(speech, [20000, 9000])[0].top
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+        return torch.autograd.grad(found[..., 0].sum(), list(model.encoder.parameters()))
+
+    recomputed = gradients()
+    monkeypatch.setattr("espnet_chunkwise.encoder.block._LEAST_TO_RECOMPUTE", 9999)
+    torch.testing.assert_close(recomputed, gradients())

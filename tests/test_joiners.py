@@ -39,7 +39,7 @@ def path_score(joiner, encoded, predicted, labels, label_chunks, chunk_count):
     return total
 
 
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", JOINER_CONFS)
 def test_a_step_is_a_distribution(name):
     joiner, encoded, predicted, _ = setup(name, 3)
     advance, labels = joiner.step(joiner.prepare(encoded)[:, 1], 0, joiner.project(predicted))
@@ -96,7 +96,7 @@ def test_chat_follows_its_equation():
 
 
 @pytest.mark.parametrize("texts", [["DO RE", ""], ["", ""]], ids=["one", "all"])
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", JOINER_CONFS)
 def test_empty_transcripts_give_finite_gradients(name, texts):
     model = tiny_model(name).train()
     loss = model(**make_batch(model, texts))[0]
@@ -105,7 +105,7 @@ def test_empty_transcripts_give_finite_gradients(name, texts):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", JOINER_CONFS)
 def test_mixed_precision_stays_close_with_silence_and_padding(name, dtype):
     model = tiny_model(name).train()
     batch = make_batch(model, ["DO RE MI FA DO RE MI FA", "DO", "RE"])
@@ -120,7 +120,7 @@ def test_mixed_precision_stays_close_with_silence_and_padding(name, dtype):
     assert all(weight.grad.isfinite().all() for weight in model.parameters())
 
 
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", JOINER_CONFS)
 def test_the_batchs_loss_is_the_mean_of_its_utterances(name):
     model = tiny_model(name).train()
     alone = [model(**make_batch(model, [text]))[0] for text in OVERFIT_TEXTS]
@@ -130,7 +130,7 @@ def test_the_batchs_loss_is_the_mean_of_its_utterances(name):
 
 
 @pytest.mark.parametrize("beam_size", [1, 8])
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", JOINER_CONFS)
 def test_each_joiner_overfits_and_decodes_exactly(overfit, name, beam_size):
     speech2text = Speech2Text.from_pretrained(overfit(name), beam_size=beam_size)
     assert [speech2text(speak(text)[0])[0].text for text in OVERFIT_TEXTS] == OVERFIT_TEXTS

@@ -2,17 +2,16 @@ import copy
 
 import pytest
 import torch
-from tones import TOKENS, tiny_config
+from tones import JOINER_CONFS, TOKENS, tiny_config
 
 from espnet_chunkwise.build import build_model
 from espnet_chunkwise.data.vocabulary import Vocabulary
-from espnet_chunkwise.joiners import JOINERS
 from espnet_chunkwise.prepacking import PackedLinear
 from espnet_chunkwise.search.beam_search import BeamSearch
 from espnet_chunkwise.streaming.runtime import TorchRuntime
 
 
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", JOINER_CONFS)
 @torch.inference_mode()
 def test_the_packed_model_computes_what_the_plain_one_does(name):
     torch.manual_seed(0)

@@ -7,45 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-import yaml
 from conftest import ROOT
-from tones import sentences, speak, tiny_config, write_corpus
+from recipes import OPTIONS, make_recipe, run_stages
+from tones import speak
 
 from espnet_chunkwise import Speech2Text
 from espnet_chunkwise.alignment.word_times import read_stored, write_ctm
-from espnet_chunkwise.bin.recipe import main
 from espnet_chunkwise.data.tables import read_table
-
-TRAINING = {
-    "batch_type": "sorted",
-    "batch_size": 8,
-    "num_iters_per_epoch": 150,
-    "max_epoch": 3,
-    "optim": "adam",
-    "optim_conf": {"lr": 0.004},
-    "scheduler": "steplr",
-    "scheduler_conf": {"step_size": 2, "gamma": 0.3},
-    "keep_nbest_models": 2,
-    "num_workers": 0,
-    "use_matplotlib": False,
-    "augment_conf": {"shift_ms": 200},
-}
-OPTIONS = ["--token_type", "word", "--asr_config", "asr.yaml", "--align_config", "ctc.yaml"]
-OPTIONS += ["--lm_config", str(ROOT / "conf/train_lm.yaml"), "--lm_args", "--max_epoch 1"]
-OPTIONS += ["--asr_tag", "tiny", "--inference_tag", "decode", "--max_wav_duration", "3"]
-
-
-def make_recipe(folder):
-    for name in ("asr.sh", "path.sh", "cmd.sh"):
-        (folder / name).symlink_to(ROOT / "egs2/TEMPLATE/asr1" / name)
-    (folder / "asr.yaml").write_text(yaml.safe_dump(tiny_config() | TRAINING))
-    (folder / "ctc.yaml").write_text(yaml.safe_dump(tiny_config(None) | TRAINING))
-    too_long = "DO RE MI FA " * 4
-    truth = write_corpus(folder / "data/train", [*sentences(60, longest=6), too_long])
-    truth |= write_corpus(folder / "data/dev", sentences(8, seed=1))
-    write_corpus(folder / "data/test", [*sentences(12, seed=2), too_long])
-    write_ctm(folder / "truth.ctm", truth.items(), "ctm")
-    return truth
+from espnet_chunkwise.stamps import exclusive
 
 
 @pytest.fixture(scope="module")
@@ -63,16 +32,8 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Runs stages in this process, in tmp_path. Gives the error message, or None."""
     monkeypatch.chdir(tmp_path)
-
-    def stages(*arguments):
-        try:
-            main([*OPTIONS, *map(str, arguments)])
-        except SystemExit as stop:
-            return stop.code
-
-    return stages
+    return run_stages
 
 
 def test_all_stages_run_and_the_model_has_learned(finished):
@@ -140,6 +101,10 @@ def test_finished_work_survives_a_rerun(finished, run, tmp_path, capsys):
         (["--align_source", "ctm"], "needs --align_from"),
         (["--align_init", "true", "--align_args", "--encoder_conf num_blocks=3"], "encoders of"),
         (["--asr_args", "--scheduler_conf steps=3"], "scheduler_conf: "),
+        (["--translation", "true"], "the Aligner needs labels in spoken order"),
+        (["--pretrained_model", "none.zip"], "none.zip: no such pretrained model"),
+        (["--asr_args", "--freeze_param encoders"], "no weight is called encoders"),
+        (["--max_wav_duration", 121], "may be 120 at most"),
         (["--fs", "16"], "--fs: the sample rate must be"),
         (["--no_such_option", "1"], "2"),
         (["positional"], "2"),
@@ -183,16 +148,14 @@ def test_a_failed_alignment_does_not_spoil_the_earlier_one(run, tmp_path):
     assert "more than 1 % failed" in run(*source, "most.ctm", "--max_unaligned", 1)
 
 
-def test_stage_1_lists_every_problem(run, tmp_path):
-    make_recipe(tmp_path)
-    (tmp_path / "data/train/audio/train003.wav").unlink()
-    (tmp_path / "data/train/audio/train004.wav").write_text("not audio")
-    assert re.search("train003: .*no such audio.*train004: .*not readable", run(), re.S)
-    with (tmp_path / "data/train/text").open("a") as text:
-        text.write("train001 DO\nstranger RE\n")
-    assert re.search(
-        "text:62: the id train001 appears twice.*text:63: stranger is not in", run(), re.S
-    )
+def test_a_second_run_in_an_experiment_is_refused_and_changes_nothing(finished, run, tmp_path):
+    shutil.copytree(finished[0], tmp_path, symlinks=True, dirs_exist_ok=True)
+    for weights in tmp_path.glob("exp/asr_tiny/*.pth"):
+        weights.unlink()  # as in a first epoch
+    stamp = (tmp_path / "exp/asr_tiny/targets/.stamp").read_text()
+    with exclusive(tmp_path / "exp/asr_tiny"):
+        assert "another run" in run("--stage", 10, "--asr_args", "--model_conf delay_ms=0")
+    assert (tmp_path / "exp/asr_tiny/targets/.stamp").read_text() == stamp
 
 
 @pytest.mark.slow

@@ -8,8 +8,9 @@ import torch
 from espnet_chunkwise.joiners import JOINERS
 from espnet_chunkwise.joiners.base import Targets
 from espnet_chunkwise.predictor import LSTMPredictor
+from espnet_chunkwise.prepacking import SteppingPredictor
 from espnet_chunkwise.search.beam_search import BeamSearch
-from espnet_chunkwise.search.beams import MAX_UNDECIDED
+from espnet_chunkwise.search.beams import MAX_UNDECIDED, Beams
 from espnet_chunkwise.search.hotwords import Hotwords
 
 CONFS = {
@@ -71,7 +72,7 @@ RULES = {
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", CONFS)
 @pytest.mark.parametrize("seed", [0, 1])
 def test_search_equals_exhaustive_search(name, rule, seed):
     beam_size, threshold, branches = RULES[rule]
@@ -84,7 +85,7 @@ def test_search_equals_exhaustive_search(name, rule, seed):
 
 @pytest.mark.parametrize("hotwords", [False, True])
 @pytest.mark.parametrize("beam_size", [1, 4])
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", CONFS)
 def test_batches_and_cuts_change_nothing(name, beam_size, hotwords):
     predictor, joiner = networks(name, vocab_size=7)
     scorers = [Hotwords([[1, 2], [3], [4, 4, 5]], 7, 2.0)] if hotwords else []
@@ -128,3 +129,25 @@ def test_a_long_utterance_settles_old_labels_and_loses_none(beam_size):
     assert best.score == pytest.approx(
         -joiner.loss(encoded, predictor(labels), targets).item(), rel=1e-4
     )
+
+
+@pytest.mark.parametrize("beam_size", [1, 4])
+@pytest.mark.parametrize("name", CONFS)
+def test_the_gpus_schedule_finds_the_same(name, beam_size):
+    searches = [BeamSearch(*networks(name, vocab_size=7), beam_size=beam_size) for _ in range(2)]
+    searches[1].check_every = 4
+    size = searches[0].joiner.chunk_frames
+    encoded, counts = torch.randn(3, 9 * size, 6), [size * n for n in (4, 9, 1)]
+    for first, second in zip(*(search.decode(encoded, counts) for search in searches), strict=True):
+        assert found(first) == pytest.approx(found(second), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", CONFS)
+def test_between_checks_the_search_never_waits_for_its_device(name):
+    """Tensors on `meta` have no values, so reading one, or a shape that depends on one, fails."""
+    predictor, joiner = (network.to("meta") for network in networks(name, vocab_size=7))
+    search = BeamSearch(SteppingPredictor(predictor), joiner, beam_size=4)
+    beams = Beams.join([search.start().beams] * 2)
+    chunk = joiner.prepare(torch.empty(2, joiner.chunk_frames, 6, device="meta"))[:, 0]
+    after, slots = search.search_chunk(beams, chunk, beams.score.double())
+    assert slots == 3 and [x.shape for x in after[:6]] == [x.shape for x in beams[:6]]

@@ -6,12 +6,11 @@ import pytest
 import soxr
 import torch
 import yaml
-from tones import RATE, sentences, speak, tiny_model
+from tones import JOINER_CONFS, RATE, sentences, speak, tiny_model
 
 from espnet_chunkwise import Speech2Text
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.errors import UserError
-from espnet_chunkwise.joiners import JOINERS
 from espnet_chunkwise.streaming.runtime import TorchRuntime
 
 SENTENCE = "DO MI RE FA FA DO"
@@ -32,7 +31,7 @@ def streamed(stream, samples, sizes):
 
 
 @pytest.mark.parametrize("beam_size", [1, 8])
-@pytest.mark.parametrize("name", JOINERS)
+@pytest.mark.parametrize("name", JOINER_CONFS)
 def test_any_cut_gives_the_result_of_masked_whole_utterance_decoding(overfit, name, beam_size):
     speech2text = Speech2Text.from_pretrained(overfit(name), beam_size=beam_size)
     samples, _ = speak("MI DO FA RE")
@@ -225,3 +224,11 @@ def test_a_hugging_face_name_fetches_its_pack(pack, monkeypatch):
     assert Speech2Text.from_pretrained("someone/tones")(speak("FA")[0])[0].text == "FA"
     with pytest.raises(UserError, match="no such model here"):
         Speech2Text.from_pretrained("someone/else")
+
+
+@pytest.mark.parametrize("level", [0, 1], ids=["silent", "clipped"])
+def test_silent_and_clipped_audio_leave_their_batch_alone(pack, level):
+    speech2text, samples = Speech2Text.from_pretrained(pack), speak("DO MI")[0]
+    odd, normal = speech2text.transcribe([level * (1000 * samples).clip(-1, 1), samples])
+    assert normal.text == "DO MI" and np.isfinite(odd.nbest(1)[0].hypothesis.score)
+    assert level or odd.text == ""

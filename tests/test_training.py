@@ -1,3 +1,6 @@
+import shutil
+from itertools import count
+
 import filelock
 import numpy as np
 import pytest
@@ -8,6 +11,8 @@ from tones import PITCHES, RATE, TOKENS, sentences, speak, tiny_config, write_co
 from espnet_chunkwise.alignment.word_times import write_ctm
 from espnet_chunkwise.bin import asr_inference, asr_train
 from espnet_chunkwise.data.tables import read_table
+from espnet_chunkwise.model import ChunkwiseModel
+from espnet_chunkwise.storage import StoredModel
 from espnet_chunkwise.training.augmentation import Augmentation, Example, WordPool
 
 SETTINGS = {
@@ -111,7 +116,7 @@ def test_a_wrong_command_leaves_a_trained_folder_usable(train, tmp_path):
 
 def test_two_runs_cannot_share_a_folder(train, tmp_path):
     (tmp_path / "exp").mkdir()
-    with filelock.FileLock(tmp_path / "exp/.lock"):
+    with filelock.FileLock(tmp_path / "exp/.training.lock"):
         assert "another run" in train("exp")
 
 
@@ -148,7 +153,7 @@ def test_the_default_delay_follows_the_source(train, corpus, tmp_path, source, d
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"max_epochs": 3}, "unrecognized arguments: max_epochs"),
+        ({"max_epochs": 3}, "train.yaml: unknown key max_epochs"),
         ({"joiner": "chats"}, "joiner"),
         ({"augment_conf": {"speed": "fast"}}, "augment_conf: speed must be float"),
         ({"specaug_conf": {"apply_time_warp": True}}, "apply_time_warp moves frames"),
@@ -159,6 +164,8 @@ def test_the_default_delay_follows_the_source(train, corpus, tmp_path, source, d
         ({"batch_type": "any"}, "batch_type"),
         ({"max_cache_size": 1e9}, "freeze"),
         ({"token_list": TOKENS[1:]}, "must start with <blank>"),
+        ({"token_type": "char"}, "token_list does not fit"),
+        ({"asr_task": "st"}, "asr_task is st"),
         ({"optim_conf": {"learning_rate": 1}}, "optim_conf"),
         ({"optim_conf": {"lr": float("inf")}}, "finite gradients"),
     ],
@@ -189,3 +196,87 @@ def test_augmentation_moves_times_with_the_audio(corpus, seed):
         spectrum = np.abs(np.fft.rfft(samples[span], RATE))
         assert spectrum.argmax() == pytest.approx(PITCHES[word], rel=0.21)
     assert np.abs(samples[outside]).max() < 0.05
+
+
+def poison(monkeypatch, is_bad):
+    forward, steps = ChunkwiseModel.forward, count(1)
+
+    def poisoned(self, **batch):
+        loss, *others = forward(self, **batch)
+        return loss * (torch.nan if self.training and is_bad(next(steps)) else 1), *others
+
+    monkeypatch.setattr(ChunkwiseModel, "forward", poisoned)
+
+
+def test_a_step_that_is_not_finite_is_skipped_and_counted(train, tmp_path, monkeypatch, capsys):
+    poison(monkeypatch, lambda step: step in (2, 3))
+    assert train("exp", max_epoch=1, num_iters_per_epoch=6) is None
+    assert "skipped 2 of 6 steps" in capsys.readouterr().err
+    assert all(weight.isfinite().all() for weight in weights(tmp_path / "exp").values())
+
+
+def test_a_run_that_stays_not_finite_stops(train, monkeypatch):
+    poison(monkeypatch, lambda step: step > 2)
+    assert "50 steps in a row" in train("exp", num_iters_per_epoch=10000)
+
+
+def test_a_checkpoint_with_a_missing_weight_is_refused(train, tmp_path):
+    train("exp", max_epoch=1)
+    state = torch.load(path := tmp_path / "exp/checkpoint.pth")
+    del state["model"]["interctc.bias"]
+    torch.save(state, path)
+    assert "interctc.bias" in train("exp")
+
+
+def test_a_full_disk_is_named_and_the_run_resumes(train, tmp_path):
+    assert train("undisturbed") is None
+    assert train("exp", max_epoch=1) is None
+    (tmp_path / "exp/.checkpoint.pth.partial").symlink_to("/dev/full")
+    assert train("exp").endswith("checkpoint.pth: No space left on device")
+    assert train("exp") is None
+    expected = weights(tmp_path / "undisturbed")
+    torch.testing.assert_close(weights(tmp_path / "exp"), expected, atol=0, rtol=0)
+
+
+def test_accumulated_gradients_equal_those_of_the_whole_batch(train, tmp_path):
+    plain = {"optim": "sgd", "max_epoch": 1, "specaug": None, "augment_conf": {}, "grad_clip": 1e9}
+    assert train("whole", **plain, batch_size=8) is None
+    assert train("halves", **plain, accum_grad=2) is None
+    torch.testing.assert_close(weights(tmp_path / "halves"), weights(tmp_path / "whole"))
+
+
+def test_fine_tuning_takes_what_fits_and_reports_it(train, overfit, tmp_path):
+    source = StoredModel.open(overfit("chunkwise_aligner")).load().state_dict()
+    tokens = ["<blank>", "<unk>", "SO", "FA", "MI", "RE", "DO"]  # as many, but others
+    start = {
+        "init_param": [str(overfit("chunkwise_aligner"))],
+        "token_list": tokens,
+        "max_epoch": 1,
+    }
+    frozen = ["encoder", "interctc", "decoder"]
+    assert train("exp", **start, joiner="rnnt", freeze_param=frozen) is None
+    tuned = weights(tmp_path / "exp")
+    for name in ("encoder.blocks.1.norm.weight", "normalize.mean", "decoder.lstm.weight_hh_l0"):
+        assert tuned[name].equal(source[name])
+    for name in ("interctc.weight", "decoder.embedding.weight"):
+        assert tuned[name][[0, 6, 5, 4, 3]].equal(source[name][[0, 2, 3, 4, 5]])
+    report = read_table(tmp_path / "exp/pretrained.txt")
+    assert report["interctc.weight"] == "partly loaded: the 6 of 7 tokens that both have"
+    assert report["joiner.from_encoder.weight"].startswith("new")
+    assert report["joiner.eoc_output.weight"].startswith("unused")
+
+    checkpoint = {"init_param": [f"{tmp_path}/exp/checkpoint.pth"], "max_epoch": 1}
+    assert train("again", **checkpoint, joiner="rnnt", token_list=tokens) is None
+    assert set(read_table(tmp_path / "again/pretrained.txt").values()) >= {"loaded"}
+    wider = tiny_config(linear_units=48)["encoder_conf"]
+    assert "its sizes differ: encoder.blocks.0" in train("wide", **checkpoint, encoder_conf=wider)
+    assert train("wide", **checkpoint, encoder_conf=wider, ignore_init_mismatch=True) is None
+
+
+@pytest.mark.slow
+def test_a_compiled_encoder_trains_to_the_same_weights(train, tmp_path):
+    if not shutil.which("g++"):
+        pytest.skip("torch.compile needs a C++ compiler on the CPU")
+    plain = {"optim": "sgd", "max_epoch": 1, "batch_size": 8}
+    assert train("eager", **plain) is None and train("compiled", **plain, use_compile=True) is None
+    torch.testing.assert_close(weights(tmp_path / "compiled"), weights(tmp_path / "eager"))

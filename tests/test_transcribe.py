@@ -1,13 +1,17 @@
+import io
 import json
 import re
 import signal
 import subprocess
 import sys
+import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 from tones import RATE, sentences, speak, write_corpus
 
 from espnet_chunkwise.data.audio import open_audio_file
@@ -111,3 +115,38 @@ def test_help_imports_nothing_heavy():
     )
     assert "transcribe" in result.stdout
     assert not re.search(r"\| +(torch|numpy|espnet2|aiohttp)\n", result.stderr)
+
+
+def test_audio_past_the_limit_is_refused_from_its_header(chunkwise, overfit, tmp_path):
+    soundfile.write(path := tmp_path / "long.wav", np.zeros(16), 16000)
+    with path.open("r+b") as file:  # ten hours, as a sparse file
+        file.seek(40)
+        file.write((size := 10 * 3600 * 32000).to_bytes(4, "little"))
+        file.truncate(44 + size)
+    model = overfit("aligner", None)
+    tracemalloc.start()
+    error = chunkwise("transcribe", model, path)[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert error and "at most 300 s" in chunkwise.stderr and peak < 50e6
+
+
+def test_a_pack_runs_no_code_and_writes_no_file(chunkwise, pack, tmp_path, monkeypatch):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    torch.save({"weight": Trap()}, weights := io.BytesIO())
+    with zipfile.ZipFile(pack) as original:
+        members = {name: original.read(name) for name in original.namelist()}
+    code = f"!!python/object/apply:open ['{tmp_path}/touched', w]"
+    soundfile.write(tmp_path / "a.wav", speak("DO")[0], 16000)
+    (tmp_path / "inner").mkdir()
+    monkeypatch.chdir(tmp_path / "inner")
+    for change in ({"model.pth": weights.getvalue()}, {"config.yaml": code}, {"../touched": "x"}):
+        with zipfile.ZipFile("model.zip", "w") as archive:
+            for name, content in (members | change).items():
+                archive.writestr(name, content)
+        output, error = chunkwise("transcribe", "model.zip", "../a.wav")
+        assert output == "DO\n" if "../touched" in change else "damaged" in error
+        assert not (tmp_path / "touched").exists()

@@ -1,13 +1,16 @@
 """A language of four words, each a pure tone: models learn it in seconds."""
 
+import io
+
 import numpy as np
 import soundfile
 import torch
 
 from espnet_chunkwise.alignment.word_times import WordTimes
-from espnet_chunkwise.build import build_model
+from espnet_chunkwise.build import REGISTRY, build_model, complete_sections
 from espnet_chunkwise.data.folder import Utterance, write_folder
 from espnet_chunkwise.data.vocabulary import Vocabulary
+from espnet_chunkwise.storage import StoredModel
 
 RATE = 16000
 PITCHES = {"DO": 300, "RE": 700, "MI": 1400, "FA": 2600}
@@ -17,6 +20,7 @@ JOINER_CONFS = {
     "chat": {"chunk_size": 5, "attention_heads": 2},
     "rnnt": {"joint_size": 32},
 }
+WHOLE_ALIGNER_CONF = {"joint_size": 32}
 
 
 def speak(text, rate=RATE, pause=0.1, seed=0):
@@ -74,17 +78,40 @@ def tiny_config(joiner="chunkwise_aligner", **encoder):
         },
         "decoder_conf": {"embed_size": 8, "hidden_size": 32, "dropout_rate": 0.0},
         "joiner": joiner,
-        "joiner_conf": dict(JOINER_CONFS.get(joiner, {})),
+        "joiner_conf": dict((JOINER_CONFS | {"aligner": WHOLE_ALIGNER_CONF}).get(joiner, {})),
         "model_conf": {"delay_ms": 120} | ({} if joiner else {"ctc_weight": 1.0}),
     }
 
 
-def tiny_model(joiner="chunkwise_aligner", seed=0, **encoder):
+def model_of(config, seed=0):
     torch.manual_seed(seed)
-    model = build_model(tiny_config(joiner, **encoder), Vocabulary(TOKENS, "word"))
+    model = build_model(config, Vocabulary(TOKENS, "word"))
     model.normalize.mean.fill_(-7)
     model.normalize.deviation.fill_(5)
     return model.eval()
+
+
+def tiny_model(joiner="chunkwise_aligner", seed=0, **encoder):
+    return model_of(tiny_config(joiner, **encoder), seed)
+
+
+def overfitted(config, texts, steps=400):
+    model = model_of(config).train()
+    batch, optimiser = make_batch(model, texts), torch.optim.Adam(model.parameters(), 0.006)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        model(**batch)[0].backward()
+        optimiser.step()
+    return model.eval()
+
+
+def write_pack(path, model, config):
+    config = config | {key: next(iter(REGISTRY[key])) for key in REGISTRY if key not in config}
+    config |= {"chunkwise_format": 1, "token_list": TOKENS, "token_type": "word"}
+    config |= {"normalize_conf": {}}
+    torch.save(model.state_dict(), weights := io.BytesIO())
+    StoredModel(path, config | complete_sections(config), None, weights.getvalue()).write_pack(path)
+    return path
 
 
 def make_batch(model, texts):

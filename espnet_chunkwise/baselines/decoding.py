@@ -13,7 +13,7 @@ from typeguard import TypeCheckError
 from espnet_chunkwise.data.audio import parse_rate
 from espnet_chunkwise.data.folder import Utterance, load_audio
 from espnet_chunkwise.data.vocabulary import Vocabulary
-from espnet_chunkwise.errors import UserError, located, name_some, require
+from espnet_chunkwise.errors import UserError, located, name_some, require, warn
 from espnet_chunkwise.storage import StoredModel
 from espnet_chunkwise.streaming.decoded import Decoded, Outcome
 from espnet_chunkwise.streaming.speech2text import MAX_OFFLINE_SECONDS
@@ -45,6 +45,9 @@ class StockDecoder:
             check_weights(model.state_dict(), load_weights(stored.weights))
         self.parameter_count = sum(weight.numel() for weight in model.parameters())
         fixed = {key: getattr(args, key) for key in _ALWAYS_GIVEN}
+        if args.beam_size > (size := len(config["token_list"]) - 1):
+            warn(f"the beam is cut to {size}: ESPnet's search fails with more than it has labels")
+            fixed["beam_size"] = size
         try:
             self.recognise = kind(config, device="cuda" if args.ngpu else "cpu", **given | fixed)
         except (

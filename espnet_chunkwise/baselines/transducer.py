@@ -40,7 +40,7 @@ class StockTransducerTask(StockTask, ASRTransducerTask):
         return model
 
 
-def _without_onednn(search: Callable[[Tensor], object], encoded: Tensor) -> object:
+def without_onednn(search: Callable[[Tensor], object], encoded: Tensor) -> object:
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         return search(encoded)
 
@@ -57,7 +57,7 @@ class TransducerRecogniser:
         self.model, self.streams = self.stock.asr_model, self.stock.streaming
         # Stock's best setting: oneDNN's LSTM is slow for single steps.
         search = self.stock.beam_search
-        search.search_algorithm = partial(_without_onednn, search.search_algorithm)
+        search.search_algorithm = partial(without_onednn, search.search_algorithm)
 
     def __call__(self, samples: np.ndarray, sample_rate: int) -> list[Decoded]:
         if self.streams:

@@ -5,11 +5,12 @@ import io
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import redirect_stderr
+from contextlib import ExitStack, redirect_stderr
 from types import ModuleType
 
 from espnet_chunkwise.errors import exit_on_user_error
 from espnet_chunkwise.recipe.options import parse_options
+from espnet_chunkwise.stamps import exclusive
 
 # Stage -> module, function, purpose. A module is imported when its stage runs, because the
 # training stages need ESPnet's tasks, which take seconds.
@@ -44,11 +45,16 @@ def main(arguments: Sequence[str]) -> None:
         for name in dict.fromkeys(name for name, _, _ in stages.values()):
             if check_settings := getattr(_module(name), "check_settings", None):
                 check_settings(options)
-        for number, (name, function, purpose) in stages.items():
-            print(
-                f"{time.strftime('%Y-%m-%dT%H:%M:%S')} stage {number}: {purpose}", file=sys.stderr
-            )
-            getattr(_module(name), function)(options)
+        with ExitStack() as training:
+            for number, (name, function, purpose) in stages.items():
+                if number == min(stages.keys() & {10, 11}, default=None):
+                    busy = f"{options.experiment}: another run is training in this folder"
+                    training.enter_context(exclusive(options.experiment, busy))
+                elif number > 11:
+                    training.close()
+                now = time.strftime("%Y-%m-%dT%H:%M:%S")
+                print(f"{now} stage {number}: {purpose}", file=sys.stderr)
+                getattr(_module(name), function)(options)
 
 
 if __name__ == "__main__":

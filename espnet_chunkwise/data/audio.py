@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from espnet_chunkwise.errors import UserError, located, require
+from espnet_chunkwise.errors import UserError, located, naming, require
 
 MAX_CHANNELS = 8
 MAX_TRAINING_SECONDS = 120
@@ -132,3 +132,10 @@ def read_samples(audio: soundfile.SoundFile, count: int, start: int | None = Non
             return to_mono(audio.read(count, dtype="float32"))
         except soundfile.LibsndfileError as error:
             raise UserError(f"the audio is damaged or cut short: {error.error_string}") from None
+
+
+def write_audio(path: Path, samples: np.ndarray, rate: int) -> None:
+    # Through memory, as libsndfile does not report a full disk.
+    soundfile.write(encoded := io.BytesIO(), samples, rate, "PCM_16", format=path.suffix[1:])
+    with naming(path):
+        path.write_bytes(encoded.getvalue())

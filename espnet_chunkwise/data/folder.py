@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -48,15 +49,26 @@ def original_of(key: str) -> tuple[str, float]:
     return (match[2], float(match[1])) if match else (key, 1.0)
 
 
-def raise_problems(place: Path, problems: Sequence[str]) -> None:
+def raise_problems(place: object, problems: Sequence[str]) -> None:
     if problems:
         lines = "".join(f"\n  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
         rest = "\n  ..." if len(problems) > _PROBLEMS_SHOWN else ""
         raise UserError(f"{place} has {len(problems)} problem(s):{lines}{rest}")
 
 
+def line_numbers(table: Path) -> dict[str, int]:
+    return {line.split()[0]: number for number, line in read_lines(table)}
+
+
 def read_folder(folder: Path, *, with_text: bool = True) -> list[Utterance]:
     """The utterances in the order of their ids. An error lists every problem of the tables."""
+    utterances, problems = scan_folder(folder, with_text)
+    raise_problems(folder, problems)
+    return utterances
+
+
+def scan_folder(folder: Path, with_text: bool = True) -> tuple[list[Utterance], list[str]]:
+    """The utterances that can be made out, and the problems of the tables."""
     require(folder.is_dir(), f"{folder}: no such data folder")
     problems: list[str] = []
     tables = {
@@ -64,12 +76,10 @@ def read_folder(folder: Path, *, with_text: bool = True) -> list[Utterance]:
         for name in ("wav.scp", "text", "utt2spk", "segments", "utt2speed")
         if name == "wav.scp" or (name == "text" and with_text) or (folder / name).exists()
     }
-    line_numbers: dict[str, dict[str, int]] = {}
+    lines_of = cache(line_numbers)
 
     def report(name: str, key: str, cause: str) -> None:
-        if name not in line_numbers:
-            line_numbers[name] = {line.split()[0]: n for n, line in read_lines(folder / name)}
-        problems.append(f"{folder / name}:{line_numbers[name][key]}: {key} {cause}")
+        problems.append(f"{folder / name}:{lines_of(folder / name)[key]}: {key} {cause}")
 
     listing = "segments" if "segments" in tables else "wav.scp"
     for name in {"text", "utt2spk"} & tables.keys():
@@ -90,8 +100,10 @@ def read_folder(folder: Path, *, with_text: bool = True) -> list[Utterance]:
                 source = tables["wav.scp"][recording]
             except ValueError:
                 report(listing, key, f"needs `recording start end`, start first, but has `{value}`")
+                continue
             except KeyError:
                 report(listing, key, f"is in the recording {recording}, which wav.scp lacks")
+                continue
         utterances.append(
             Utterance(
                 id=key,
@@ -104,9 +116,8 @@ def read_folder(folder: Path, *, with_text: bool = True) -> list[Utterance]:
                 speed=float(tables.get("utt2speed", {}).get(key, 1)),
             )
         )
-    raise_problems(folder, problems)
-    require(bool(utterances), f"{folder / listing}: lists no utterances")
-    return utterances
+    require(bool(tables[listing]), f"{folder / listing}: lists no utterances")
+    return utterances, problems
 
 
 def _parse_segment(value: str) -> tuple[str, float, float]:

@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from espnet_chunkwise.encoder.attention import BlockAttention, Layout
+
+_LEAST_TO_RECOMPUTE = 1024
 
 
 class Convolution(nn.Module):
@@ -31,19 +34,30 @@ class Convolution(nn.Module):
         return output, padded[:, length : length + cache.size(1)]
 
 
-def _feed_forward(size: int, hidden_size: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.LayerNorm(size), nn.Linear(size, hidden_size), nn.SiLU(), nn.Linear(hidden_size, size)
-    )
+class FeedForward(nn.Sequential):
+    def __init__(self, size: int, hidden_size: int):
+        layers = nn.Linear(size, hidden_size), nn.SiLU(), nn.Linear(hidden_size, size)
+        super().__init__(nn.LayerNorm(size), *layers)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        norm, expand, activation, output = self
+        hidden = expand(norm(frames))
+        if not hidden.requires_grad or hidden.size(-1) < _LEAST_TO_RECOMPUTE:
+            return output(activation(hidden))
+        # The activation is a fifth of a layer's memory. Only it is computed again, as the
+        # recomputation stops before the product.
+        return checkpoint(
+            lambda x: output(activation(x)), hidden, use_reentrant=False, preserve_rng_state=False
+        )
 
 
 class ConformerBlock(nn.Module):
     def __init__(self, size: int, heads: int, hidden_size: int, kernel_size: int, dropout: float):
         super().__init__()
-        self.first_feed_forward = _feed_forward(size, hidden_size)
+        self.first_feed_forward = FeedForward(size, hidden_size)
         self.attention = BlockAttention(size, heads)
         self.convolution = Convolution(size, kernel_size)
-        self.second_feed_forward = _feed_forward(size, hidden_size)
+        self.second_feed_forward = FeedForward(size, hidden_size)
         self.norm = nn.LayerNorm(size)
         self.dropout_rate = dropout
 

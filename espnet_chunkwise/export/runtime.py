@@ -24,7 +24,14 @@ class _Session:
         options.intra_op_num_threads = torch.get_num_threads()
         # Sessions take turns, and the idle ones' threads would spin against the busy one's.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        # Without VNNI, x86's fastest int8 instruction can overflow.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        self.session = onnxruntime.InferenceSession(
+            graph,
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # ten times as slow as its two parts
+        )
         self.names = [argument.name for argument in self.session.get_inputs()]
 
     def __call__(self, **inputs: Tensor) -> list[Tensor]:

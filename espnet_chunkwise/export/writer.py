@@ -105,19 +105,6 @@ def _graphs(model: ChunkwiseModel) -> dict[str, Any]:
     }
 
 
-def _to_int8(graph: Any) -> Any:
-    # Unlike quantize_dynamic, this scales each frame by itself, so that one stream's text
-    # cannot depend on another's.
-    quantizers = import_extra("onnxruntime.quantization.matmul_nbits_quantizer", "onnx")
-    logging.getLogger(quantizers.__name__).setLevel(logging.ERROR)
-    config = quantizers.DefaultWeightOnlyQuantConfig(
-        block_size=128, is_symmetric=True, accuracy_level=4, bits=8
-    )
-    quantizer = quantizers.MatMulNBitsQuantizer(graph, bits=8, algo_config=config)
-    quantizer.process()
-    return quantizer.model.model
-
-
 def export(stored: StoredModel, path: Path, *, int8: bool = False) -> None:
     for module in ("onnxscript", "onnxruntime"):
         import_extra(module, "onnx")
@@ -131,6 +118,8 @@ def export(stored: StoredModel, path: Path, *, int8: bool = False) -> None:
     with warnings.catch_warnings(action="ignore"):
         graphs = _graphs(model)
     if int8:
-        graphs["encoder"] = _to_int8(graphs["encoder"])
+        from espnet_chunkwise.export.int8 import quantise
+
+        quantise(graphs["encoder"])
     members = {f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()}
     stored.write_archive(path, EXPORT_SETTINGS, members)

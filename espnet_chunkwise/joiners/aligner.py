@@ -64,11 +64,12 @@ class ChunkwiseAligner(Joiner):
         # A slot is a one-element tensor while an ONNX graph is traced.
         hidden = (chunk[:, slot].reshape(-1, 1, chunk.size(2)) + projected).tanh()
         eoc = at_least_float32(self.eoc_output(hidden))
+        advance = F.logsigmoid(eoc)
 
         def labels() -> Tensor:
-            return at_least_float32(self.label_output(hidden)).log_softmax(-1) + F.logsigmoid(-eoc)
+            return at_least_float32(self.label_output(hidden)).log_softmax(-1) + (advance - eoc)
 
-        return Decision(F.logsigmoid(eoc).squeeze(-1), labels)
+        return Decision(advance.squeeze(-1), labels)
 
     def loss(self, encoded: Tensor, predicted: Tensor, targets: Targets) -> Tensor:
         if self.band == 0:

@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 
@@ -74,4 +73,4 @@ class Joiner(nn.Module, Joining):
 
 
 def at_least_float32(values: Tensor) -> Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
+    return values.float() if values.itemsize < 4 else values

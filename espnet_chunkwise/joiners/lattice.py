@@ -1,6 +1,7 @@
 """Heads that advance on blank and train on the sum over all paths."""
 
 from abc import abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,6 +9,25 @@ from torch.nn import functional as F
 
 from espnet_chunkwise.data.vocabulary import BLANK_ID
 from espnet_chunkwise.joiners.base import Decision, Joiner, Targets, at_least_float32
+
+
+class _WantedLogProbs(torch.autograd.Function):
+    """log_softmax and gather, an utterance at a time, so that no second lattice is made."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, wanted: Tensor) -> Tensor:
+        context.save_for_backward(logits, wanted)
+        rows = zip(logits, wanted, strict=True)
+        return torch.stack([at_least_float32(x).log_softmax(-1).gather(-1, w) for x, w in rows])
+
+    @staticmethod
+    def backward(context: Any, gradients: Tensor) -> tuple[Tensor, None]:
+        logits, wanted = context.saved_tensors
+        result = torch.empty_like(logits)
+        for row, gradient in enumerate(gradients):
+            spread = at_least_float32(logits[row]).softmax(-1).mul_(-gradient.sum(-1, keepdim=True))
+            result[row] = spread.scatter_add_(-1, wanted[row], gradient)
+        return result, None
 
 
 class LatticeJoiner(Joiner):
@@ -25,7 +45,7 @@ class LatticeJoiner(Joiner):
         next_labels = F.pad(targets.labels, (0, 1), value=BLANK_ID)
         wanted = torch.stack([torch.full_like(next_labels, BLANK_ID), next_labels], -1)
         wanted = wanted[:, None].expand(-1, logits.size(1), -1, -1)
-        advance, emit = at_least_float32(logits).log_softmax(-1).gather(-1, wanted).unbind(-1)
+        advance, emit = _WantedLogProbs.apply(logits, wanted).unbind(-1)
         return -path_sum(advance, emit, targets.chunk_counts, targets.label_counts)
 
 

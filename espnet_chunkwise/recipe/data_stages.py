@@ -9,17 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import soundfile
 from tqdm import tqdm
 
 from espnet_chunkwise.atomic import write_text
-from espnet_chunkwise.data.audio import parse_rate
+from espnet_chunkwise.data.audio import parse_rate, write_audio
+from espnet_chunkwise.data.checks import check_folder
 from espnet_chunkwise.data.folder import (
     Utterance,
     audio_versions,
     by_source,
     load_audio,
-    measure_durations,
     raise_problems,
     read_folder,
     write_folder,
@@ -42,18 +41,15 @@ def prepare_data(options: Options) -> None:
         result = subprocess.run(["local/data.sh", *corpus, *options.words_of("local_data_opts")])
         if result.returncode:
             sys.exit(result.returncode)  # it has given its own message
+    sets, problems = {}, []
     for name in dict.fromkeys([options.train_set, options.valid_set, *options.test_sets.split()]):
-        folder = options.data(name)
-        utterances = read_folder(folder)
-        _, failures = measure_durations(utterances)
-        raise_problems(folder, [f"{key}: {cause}" for key, cause in failures.items()])
-        if silent := [utterance.id for utterance in utterances if not utterance.text]:
-            warn(f"{folder / 'text'}: taken as having no speech: {name_some(silent)}")
-        print(f"{folder}: {len(utterances)} utterances", file=sys.stderr)
-    training, validation = (
-        read_folder(options.data(n)) for n in (options.train_set, options.valid_set)
-    )
-    by_id = {utterance.id: utterance for utterance in training}
+        sets[name], own_problems = check_folder(options.data(name))
+        problems += own_problems
+    raise_problems("the data", problems)
+    for name, utterances in sets.items():
+        print(f"{options.data(name)}: {len(utterances)} utterances", file=sys.stderr)
+    validation = sets[options.valid_set]
+    by_id = {utterance.id: utterance for utterance in sets[options.train_set]}
     clashes = [u.id for u in validation if by_id.get(u.id, u) != u]
     require(
         not clashes,
@@ -105,7 +101,7 @@ def _format_set(options: Options, name: str, utterances: Sequence[Utterance], dr
             suffix = options.audio_format if len(samples) else "wav"  # FLAC cannot be empty
             file = Path("data", str(numbers[u.id] // 1000), f"{numbers[u.id]}.{suffix}")
             (draft / file).parent.mkdir(parents=True, exist_ok=True)
-            soundfile.write(draft / file, samples, rate, subtype="PCM_16")
+            write_audio(draft / file, samples, rate)
             path = str(options.whole_dump(name) / file)
             formatted.append(Utterance(id=u.id, source=path, text=u.text, speaker=u.speaker))
             counts[u.id], checksums[u.id] = len(samples), zlib.crc32(samples.tobytes())

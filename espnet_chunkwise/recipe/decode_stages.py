@@ -13,7 +13,7 @@ from espnet_chunkwise.evaluation.scoring import find_sclite, score_files
 from espnet_chunkwise.evaluation.translation import TRANSLATION_SCORES, score_translations
 from espnet_chunkwise.recipe.jobs import Job, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
-from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.stamps import Stamp, build_once, current, exclusive
 from espnet_chunkwise.storage import CONFIG, StoredModel, averaged_weights, is_stock
 from espnet_chunkwise.streaming.decoded import EMISSIONS, Speed
 from espnet_chunkwise.streaming.inference import parse as parse_inference
@@ -103,7 +103,8 @@ def score(options: Options) -> None:
             stamp = Stamp.of(13, {"lang": options.lang}, [decoded / "text", dump])
             build = partial(score_translations, dump / "text", decoded / "text", options.lang)
             build_once(decoded / TRANSLATION_SCORES, stamp, build)
-    print(write_results(options.experiment))
+    with exclusive(options.experiment / "RESULTS.md"):
+        print(write_results(options.experiment))
 
 
 def _score_set(dump: Path, decoded: Path, unit: str, draft: Path) -> None:
@@ -115,8 +116,9 @@ def _score_set(dump: Path, decoded: Path, unit: str, draft: Path) -> None:
 def pack(options: Options) -> None:
     weights, path = _weights(options), options.experiment / "model.zip"
     stored = StoredModel.from_files(options.experiment / CONFIG, weights)
-    if is_stock(stored.config):
-        pack_stock(stored, options.experiment / CONFIG, path)
-    else:
-        stored.write_pack(path)
+    with exclusive(path):
+        if is_stock(stored.config):
+            pack_stock(stored, options.experiment / CONFIG, path)
+        else:
+            stored.write_pack(path)
     print(f"packed {path}", file=sys.stderr)

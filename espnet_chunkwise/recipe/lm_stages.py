@@ -14,7 +14,7 @@ from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.recipe.resuming import resumable_stamp, train_or_resume
 from espnet_chunkwise.recipe.token_stage import TOKENS, load_vocabulary
 from espnet_chunkwise.search.language_model import load_language_model
-from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.stamps import Stamp, build_once, current, exclusive
 from espnet_chunkwise.training.settings import check_optimiser, parse_checked
 
 
@@ -55,7 +55,6 @@ def collect_text(options: Options) -> None:
 def train_lm(options: Options) -> None:
     stats, folder = current(_stats_dir(options), 6), options.lm_experiment
     settings = vars(_parse_settings(options))
-    resumable_stamp(folder, 7, settings, [stats]).write(folder)
     arguments: list[object] = ["--config", options.lm_config, *options.words_of("lm_args")]
     arguments += ["--token_list", options.token_dir / TOKENS, "--use_preprocessor", "false"]
     arguments += ["--fold_length", 150]
@@ -65,9 +64,9 @@ def train_lm(options: Options) -> None:
             f"--{side}_data_path_and_name_and_type",
             f"{stats}/{side}/text_int,text,text_int",
         ]
-    train_or_resume(
-        folder, "espnet_chunkwise.bin.lm_train", arguments, options.ngpu, options.num_nodes
-    )
+    with exclusive(folder):
+        resumable_stamp(folder, 7, settings, [stats]).write(folder)
+        train_or_resume(folder, "espnet_chunkwise.bin.lm_train", arguments, settings, options)
 
 
 @torch.inference_mode()

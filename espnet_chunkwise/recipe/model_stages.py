@@ -17,7 +17,7 @@ from espnet_chunkwise.errors import UserError, located, require, warn
 from espnet_chunkwise.recipe.data_stages import read_sample_counts
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.recipe.training_run import SHAPES, TrainingRun
-from espnet_chunkwise.stamps import Stamp, build_once, current
+from espnet_chunkwise.stamps import Stamp, build_once, current, exclusive
 from espnet_chunkwise.storage import AVERAGED_WEIGHTS
 from espnet_chunkwise.training.report import MAX_STRAINED_SHARE, ChunkReport, too_dense
 from espnet_chunkwise.weights import check_weights
@@ -86,7 +86,8 @@ def align_words(options: Options) -> None:
     if _trains_ctc(options):
         ctc = TrainingRun.of_aligner(options)
         ctc.collect_stats()
-        ctc.train(ctc.stats_dir)
+        with exclusive(ctc.folder):  # several experiments may need it at once
+            ctc.train(ctc.stats_dir)
         # Forced alignment always gives some path, even from a model that hears nothing.
         if (accuracy := ctc.best_accuracy()) is not None and accuracy < _LEAST_CTC_ACCURACY:
             raise UserError(

@@ -5,8 +5,10 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from espnet_chunkwise.atomic import write_text
 from espnet_chunkwise.errors import name_some, require
 from espnet_chunkwise.recipe.jobs import Job, run_jobs
+from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.stamps import Stamp
 
 # Settings that a resumed run may change.
@@ -40,12 +42,15 @@ def train_or_resume(
     folder: Path,
     module: str,
     arguments: Sequence[object],
-    gpus: int,
-    nodes: int = 1,
+    settings: Mapping[str, object],
+    options: Options,
     on_line: Callable[[str], None] | None = None,
 ) -> None:
+    gpus, nodes, finished = options.ngpu, options.num_nodes, folder / ".finished"
+    ending = f"{settings['max_epoch']} epochs, patience {settings['patience']}\n"
+    has_ended = finished.exists() and finished.read_text(encoding="utf-8") == ending
     # Where only the result is left, without its checkpoint, training would start over it.
-    if any(folder.glob("*.ave.pth")) and not (folder / "checkpoint.pth").exists():
+    if any(folder.glob("*.ave.pth")) and (has_ended or not (folder / "checkpoint.pth").exists()):
         print(f"{folder} is trained already", file=sys.stderr)
         return
     placement: list[object] = ["--output_dir", folder, "--resume", "true", "--ngpu", gpus]
@@ -62,7 +67,9 @@ def train_or_resume(
             Job(module, [*arguments, *placement, "--dist_rank", rank], own_log)
             for rank, own_log in enumerate(logs)
         ]
+    finished.unlink(missing_ok=True)
     try:
         run_jobs(jobs, "cuda_cmd", on_line, gpus)
     finally:
         meeting.unlink(missing_ok=True)
+    write_text(finished, ending)

@@ -177,8 +177,8 @@ class TrainingRun:
                 arguments += [f"--{side}_shape_file", shapes / side / shape]
 
         self.check_resumable(inputs).write(self.folder)
-        nodes = self.options.num_nodes
-        train_or_resume(self.folder, _TRAIN_MODULE, arguments, ngpu, nodes, self._show_progress)
+        settings, show = vars(self.settings), self._show_progress
+        train_or_resume(self.folder, _TRAIN_MODULE, arguments, settings, self.options, show)
 
     def best_accuracy(self) -> float | None:
         """The best validation `acc` in the log, if there is one."""

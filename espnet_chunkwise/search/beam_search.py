@@ -1,7 +1,7 @@
 """One chunk-synchronous beam search for every joiner, vectorised over utterances and beams."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ from espnet_chunkwise.search.state import SearchState
 _HASH_MULTIPLIER = 6364136223846793005
 _NEVER = -math.inf
 MAX_BEAM_SIZE = 1024
+_SLOTS_BETWEEN_GPU_CHECKS = 4
 
 type Threshold = float | Literal["auto"] | None
 
@@ -30,6 +31,9 @@ class BeamSearch:
     threshold, and emits a label otherwise. With None it does both, and the chunk ends when no
     live hypothesis can enter the beam. "auto" takes the joiner's own rule. A beam of one is
     greedy search.
+
+    Asking whether any hypothesis is still live makes the host wait for a GPU. So there it asks
+    only every few slots, and every slot computes all rows, in shapes that never change.
     """
 
     def __init__(
@@ -56,22 +60,21 @@ class BeamSearch:
         self.log_threshold = None if threshold is None else math.log(threshold)
         self.scorers = Scorers(scorers) if scorers else None
         self._initial = self._initial_beams()
+        self.check_every = 1 if self._initial.score.is_cpu else _SLOTS_BETWEEN_GPU_CHECKS
 
     @torch.inference_mode()
     def _initial_beams(self) -> Beams:
         state = self.predictor.initial_state()
-        zero = state.new_zeros(1, 1, dtype=torch.long)
-        predicted, state = self.predictor.step(zero[0] + BLANK_ID, state)
+        zero = state.new_zeros(1, dtype=torch.long)
+        predicted, state = self.predictor.step(zero + BLANK_ID, state)
         projected = self.joiner.project(predicted)
-        history = zero.new_zeros(1, 1, MAX_UNDECIDED + self.joiner.max_labels, 3).double()
-        beams = Beams(zero.float(), zero, zero, history, state[None], projected[None])
+        history = zero.new_zeros(1, MAX_UNDECIDED + self.joiner.max_labels, 3).double()
+        beams = Beams(zero.float(), zero, zero, history, state, projected)
         if self.scorers:
             states, bonus = self.scorers.extend([None], [BLANK_ID], projected)
-            beams = beams._replace(
-                bonus=bonus[None], scorer_states=np.fromiter(states, object)[None]
-            )
-        beams = beams.pick(zero.expand(1, self.beam_size))
-        beams.score[0, 1:] = _NEVER
+            beams = beams._replace(bonus=bonus, scorer_states=np.fromiter(states, object))
+        beams = beams.pick(zero.repeat(self.beam_size))
+        beams.score[1:] = _NEVER
         return beams
 
     def start(self) -> SearchState:
@@ -88,126 +91,150 @@ class BeamSearch:
         self, states: Sequence[SearchState], encoded: Tensor, frame_counts: Sequence[int]
     ) -> None:
         """Move each state through its next frames, one or more whole chunks."""
-        counts = [self.joiner.chunk_count(frames) for frames in frame_counts]
+        beam, counts = self.beam_size, [self.joiner.chunk_count(frames) for frames in frame_counts]
         # Longest first, so that utterances leave from the end of the batch as they finish.
         order = sorted(range(len(states)), key=lambda row: -counts[row])
         running = [states[row] for row in order]
-        chunks = self.joiner.prepare(encoded[order])
-        beams = Beams.join([state.beams for state in running], 0)
-        first_chunks = torch.tensor([state.chunk for state in running], device=encoded.device)
+        chunks = self.joiner.prepare(encoded if order == sorted(order) else encoded[order])
+        beams = Beams.join([state.beams for state in running])
+        first_chunks = beams.history.new_tensor([s.chunk for s in running for _ in range(beam)])
 
-        search_chunk = self._greedy_chunk if self.beam_size == 1 else self._beam_chunk
+        longest = MAX_UNDECIDED  # a bound on the lengths, which saves looking at them
         for index in range(max(counts)):
             size = len(running)
-            beams = search_chunk(beams, chunks[:size, index], first_chunks[:size] + index)
-            if int(beams.length.max()) > MAX_UNDECIDED:
-                for row in (beams.length.amax(1) > MAX_UNDECIDED).nonzero().flatten().tolist():
-                    running[row].record(beams.settle(row, MAX_UNDECIDED // 2))
+            beams, slots = self.search_chunk(
+                beams, chunks[:size, index], first_chunks[: size * beam] + index
+            )
+            longest += slots - 1
+            if longest > MAX_UNDECIDED:
+                longest = self._settle_long(running, beams)
             while running and counts[order[len(running) - 1]] == index + 1:
                 state = running.pop()
-                state.beams = beams.rows(len(running), len(running) + 1)
+                own = beams.between(len(running) * beam, (len(running) + 1) * beam)
+                # Copied, so that an idle stream does not keep its whole batch alive.
+                state.beams = own.copy() if len(states) > 1 else own
                 state.chunk += index + 1
             if 0 < len(running) < size:
-                beams = beams.rows(0, len(running))
+                beams = beams.between(0, len(running) * beam)
 
-    def _greedy_chunk(self, beams: Beams, chunk: Tensor, chunk_index: Tensor) -> Beams:
-        beams = beams.rows(0, len(chunk))  # a copy, as _emit writes in place
-        live = torch.ones_like(beams.score, dtype=torch.bool)
-        for slot in range(self.joiner.max_labels + 1):
-            gain, label_scores = self.joiner.step(chunk, slot, beams.projected)
-            stays = live & (slot < self.joiner.max_labels)
-            if self.log_threshold is not None:
-                stays &= gain <= self.log_threshold
-            if stays.any():
-                log_probs = label_scores()
-                best, choices = (log_probs if beams.bonus is None else log_probs + beams.bonus).max(
-                    -1
-                )
-                if self.log_threshold is None:
-                    stays &= best > gain
-                gain = torch.where(stays, best, gain)
-            beams.score.add_(gain * live)
-            if not stays.any():
-                break
-            shares = log_probs.softmax(-1).gather(2, choices[..., None])[..., 0]
-            self._emit(beams, stays, choices + 1, shares, chunk_index)
-            live = stays
-        return beams
-
-    def _beam_chunk(self, live: Beams, chunk: Tensor, chunk_index: Tensor) -> Beams:
+    def _settle_long(self, states: Sequence[SearchState], beams: Beams) -> int:
         beam = self.beam_size
-        # The advanced hypotheses are kept as places in the list of every slot's live ones,
-        # so that their large tensors are gathered once a chunk.
+        beams.length.masked_fill_(beams.score == _NEVER, 0)
+        lengths = beams.length.view(-1, beam).amax(1).tolist()
+        for row, length in enumerate(lengths):
+            if length > MAX_UNDECIDED:
+                own = beams.between(row * beam, (row + 1) * beam)
+                states[row].record(own.settle(MAX_UNDECIDED // 2))
+        return min(max(lengths), MAX_UNDECIDED)
+
+    def search_chunk(self, live: Beams, chunk: Tensor, chunk_index: Tensor) -> tuple[Beams, int]:
+        """The beams after one chunk, and the number of slots that it took."""
+        rows = torch.arange(len(live.score), device=chunk.device)
+        first_rows = rows[:: self.beam_size, None]
+        # Those that advance are noted by their scores alone, and gathered once a chunk.
         slots: list[Beams] = []
-        own_places = torch.arange(beam, device=chunk.device).expand_as(live.score)
+        advanced: list[Tensor] = []
         for slot in range(self.joiner.max_labels + 1):
             slots.append(live)
-            advance, label_scores = self.joiner.step(chunk, slot, live.projected)
-            staying, advancing = live.score, live.score + advance
-            is_last = slot == self.joiner.max_labels
-            if self.log_threshold is not None and not is_last:
-                fires = advance > self.log_threshold
-                staying = staying.masked_fill(fires, _NEVER)
-                advancing = advancing.masked_fill(~fires, _NEVER)
-            arrivals = (advancing, live.identity, own_places + slot * beam)
-            if slot == 0:
-                scores, identities, places = arrivals
-            else:
-                scores, identities, places = _merge((scores, identities, places), arrivals)
-
+            advancing, staying, label_scores = self._decide(live, chunk, slot)
+            advanced.append(advancing)
+            if slot == self.joiner.max_labels:
+                break
             # The model only lowers scores, so what is below a full beam's worst is given up.
-            worst = scores.amin(1, keepdim=True)
+            worst = torch.cat(advanced, 1).topk(self.beam_size)[0][:, -1:]
+            is_checked = (slot + 1) % self.check_every == 0
             hopeful = staying > worst
-            if is_last or not hopeful.any():
+            if is_checked and not hopeful.any():
                 break
+            staying = staying.where(hopeful, _NEVER)
             log_probs = label_scores()
-            candidates = staying.masked_fill(~hopeful, _NEVER)[..., None] + log_probs
-            if live.bonus is not None:
-                candidates += live.bonus
-            best, choices = candidates.flatten(1).topk(beam)
+            candidates = _with_bonus(staying.unsqueeze(2) + log_probs, live)
+            best, choices = candidates.flatten(1).topk(self.beam_size)
             survives = best > worst
-            if not survives.any():
+            if is_checked and not survives.any():
                 break
-            width = candidates.size(2)
-            live = live.pick(choices // width)._replace(score=best.masked_fill(~survives, _NEVER))
-            shares = log_probs.softmax(-1).flatten(1).gather(1, choices)
-            self._emit(live, survives, choices % width + 1, shares, chunk_index)
+            best = best.where(survives, _NEVER)
+            live = self._emit(live, best, choices, log_probs, first_rows, rows, chunk_index)
+        return _best_advanced(slots, advanced), len(slots)
 
-        scores, ranking = scores.sort(dim=1, descending=True, stable=True)
-        return Beams.join(slots, 1).pick(places.gather(1, ranking))._replace(score=scores)
+    def _decide(
+        self, live: Beams, chunk: Tensor, slot: int
+    ) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
+        """The score of each hypothesis if it advances and if it stays, [utterances, beam]."""
+        score = live.score.view(len(chunk), -1)
+        projected = live.projected.view(*score.shape, -1)
+        advance, label_scores = self.joiner.step(chunk, slot, projected)
+        if slot == self.joiner.max_labels or (self.log_threshold is None and self.beam_size > 1):
+            return score + advance, score, label_scores
+        if self.log_threshold is None:  # greedy: the likelier of the two
+            log_probs = label_scores()
+            fires = advance >= _with_bonus(log_probs, live).amax(2)
+            label_scores = lambda: log_probs  # noqa: E731
+        else:
+            fires = advance > self.log_threshold
+        return (
+            (score + advance).where(fires, _NEVER),
+            score.masked_fill(fires, _NEVER),
+            label_scores,
+        )
 
     def _emit(
-        self, beams: Beams, emits: Tensor, labels: Tensor, shares: Tensor, chunk_index: Tensor
-    ) -> None:
-        """Append a label to each hypothesis where `emits` is true, in place."""
-        where = rows, _ = emits.nonzero(as_tuple=True)
-        labels = labels[where]
-        predicted, beams.predictor[where] = self.predictor.step(labels, beams.predictor[where])
-        beams.projected[where] = projected = self.joiner.project(predicted)
-        entry = torch.stack([labels, chunk_index[rows], shares[where].double()], 1)
-        beams.history[*where, beams.length[where]] = entry
-        beams.identity[where] = beams.identity[where] * _HASH_MULTIPLIER + labels
-        beams.length.add_(emits)
-        if self.scorers and beams.bonus is not None and beams.scorer_states is not None:
-            mask = emits.cpu().numpy()
-            before = beams.scorer_states[mask].tolist()
-            states, beams.bonus[where] = self.scorers.extend(before, labels.tolist(), projected)
-            beams.scorer_states[mask] = np.fromiter(states, object)
+        self,
+        live: Beams,
+        scores: Tensor,
+        choices: Tensor,
+        log_probs: Tensor,
+        first_rows: Tensor,
+        rows: Tensor,
+        chunk_index: Tensor,
+    ) -> Beams:
+        """The hypotheses that `choices` name, each a parent and one more label."""
+        width = log_probs.size(2)
+        shares = log_probs.softmax(2).flatten(1).gather(1, choices).flatten()
+        labels = (choices % width + 1).flatten()
+        _, identity, length, history, state, projected, bonus, states = live.pick(
+            (choices // width + first_rows).flatten()
+        )
+        history[rows, length] = torch.stack([labels, chunk_index, shares], 1)
+        scores = scores.flatten()
+        if self.scorers or (self.check_every == 1 and len(first_rows) > 1):
+            # In a batch most utterances are through with the chunk before the last one is.
+            [real] = (scores > _NEVER).nonzero(as_tuple=True)
+            if len(real):
+                predicted, state[real] = self.predictor.step(labels[real], state[real])
+                projected[real] = self.joiner.project(predicted)
+            if self.scorers and bonus is not None and states is not None and len(real):
+                places = real.cpu().numpy()
+                extended, bonus[real] = self.scorers.extend(
+                    states[places].tolist(), labels[real].tolist(), projected[real]
+                )
+                states[places] = np.fromiter(extended, object)
+        else:
+            predicted, state = self.predictor.step(labels, state)
+            projected = self.joiner.project(predicted)
+        identity = labels.add(identity, alpha=_HASH_MULTIPLIER)
+        return Beams(scores, identity, length + 1, history, state, projected, bonus, states)
 
 
-type _Advanced = tuple[Tensor, Tensor, Tensor]
+def _with_bonus(scores: Tensor, live: Beams) -> Tensor:
+    return scores if live.bonus is None else scores + live.bonus.view_as(scores)
 
 
-def _merge(kept: _Advanced, arrivals: _Advanced) -> _Advanced:
-    """The best of two sets of (scores, identities, places), with equal hypotheses summed.
+def _best_advanced(slots: Sequence[Beams], advanced: Sequence[Tensor]) -> Beams:
+    """The best of all slots' hypotheses, with equal ones summed.
 
-    Neither set holds a hypothesis twice. Of two equal ones the likelier gives its place, and so
-    the chunks of its labels.
+    Of equal ones the likeliest gives its row, and so the chunks of its labels.
     """
-    scores, identities, places = (torch.cat(pair, 1) for pair in zip(kept, arrivals, strict=True))
-    beam = kept[0].size(1)
-    same = identities[:, :, None] == identities[:, None]
-    twins = scores[:, None].masked_fill(~same, _NEVER)
-    is_likeliest = twins.argmax(2) == torch.arange(2 * beam, device=scores.device)
-    scores, best = twins.logsumexp(2).masked_fill(~is_likeliest, _NEVER).topk(beam)
-    return scores, identities.gather(1, best), places.gather(1, best)
+    (utterances, beam), everyone = advanced[0].shape, Beams.join(slots)
+    scores = torch.cat(list(advanced), 1)
+    rows = torch.arange(len(everyone.score), device=scores.device)
+    rows = rows.view(len(slots), utterances, beam).transpose(0, 1).flatten(1)
+    if beam > 1 and len(slots) > 1:
+        identities = everyone.identity[rows]
+        groups = torch.searchsorted(identities.sort()[0], identities)
+        top = torch.full_like(scores, _NEVER).scatter_reduce_(1, groups, scores, "amax")
+        gaps = (scores - top.gather(1, groups)).nan_to_num_(_NEVER)
+        rows = torch.zeros_like(rows).scatter_reduce_(1, groups, rows * (gaps == 0), "amax")
+        scores = torch.zeros_like(top).scatter_add_(1, groups, gaps.exp_()).log_().add_(top)
+    scores, best = scores.topk(beam)
+    return everyone.pick(rows.gather(1, best).flatten())._replace(score=scores.flatten())

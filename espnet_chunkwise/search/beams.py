@@ -1,6 +1,6 @@
 """The hypotheses of a batch of utterances, as tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,62 +35,57 @@ def _labels(history: Tensor) -> list[Label]:
 
 
 class Beams(NamedTuple):
-    """Each field starts with [utterances, beam], best first. An empty place scores -inf."""
+    """Each field has a row for each hypothesis: one utterance's beam after another, best first.
+
+    An empty place scores -inf, and its other fields mean nothing.
+    """
 
     score: Tensor
     identity: Tensor
     """A hash of the labels, by which equal hypotheses find each other."""
     length: Tensor
     history: Tensor
-    """[..., width, 3] in float64: the Label fields of each label that is not settled yet."""
+    """[rows, width, 3] in float64: the Label fields of each label that is not settled yet."""
     predictor: Tensor
     projected: Tensor
     bonus: Tensor | None = None
-    """[..., V - 1]: what the scorers add for each next label."""
+    """[rows, V - 1]: what the scorers add for each next label."""
     scorer_states: np.ndarray | None = None
     """Python objects, as ESPnet's language models keep their states."""
 
-    def _map(
-        self, on_tensor: Callable[[Tensor], Tensor], on_objects: Callable[[np.ndarray], np.ndarray]
-    ) -> "Beams":
-        fields: list[Any] = [
-            None if f is None else on_tensor(f) if isinstance(f, Tensor) else on_objects(f)
-            for f in self
-        ]
+    def pick(self, rows: Tensor) -> "Beams":
+        """A copy of these rows."""
+        states = None if self.scorer_states is None else self.scorer_states[rows.cpu().numpy()]
+        fields: list[Any] = [None if f is None else f.index_select(0, rows) for f in self[:-1]]
+        fields.append(states)
         return Beams(*fields)
 
-    def pick(self, places: Tensor) -> "Beams":
-        """A copy with the hypotheses at `places`, [utterances, new beam]."""
-        utterances, beam = self.score.shape
-        offsets = torch.arange(0, utterances * beam, beam, device=places.device)
-        flat = (places + offsets[:, None]).flatten()
-        return self._map(
-            lambda field: field.flatten(0, 1).index_select(0, flat).unflatten(0, places.shape),
-            lambda field: np.take_along_axis(field, places.cpu().numpy(), 1),
-        )
+    def between(self, start: int, stop: int) -> "Beams":
+        """A view of these rows."""
+        fields: list[Any] = [None if field is None else field[start:stop] for field in self]
+        return Beams(*fields)
 
-    def rows(self, start: int, stop: int) -> "Beams":
-        """A copy of some utterances' beams."""
-        return self._map(lambda f: f[start:stop].clone(), lambda f: f[start:stop].copy())
+    def copy(self) -> "Beams":
+        return self.pick(torch.arange(len(self.score), device=self.score.device))
 
     @staticmethod
-    def join(parts: Sequence["Beams"], dim: int) -> "Beams":
+    def join(parts: Sequence["Beams"]) -> "Beams":
         if len(parts) == 1:
             return parts[0]
         fields: list[Any] = [
-            torch.cat(f, dim) if isinstance(f[0], Tensor) else np.concatenate(f, dim)
+            torch.cat(f) if isinstance(f[0], Tensor) else np.concatenate(f)
             for f in zip(*parts, strict=True)
             if f[0] is not None
         ]
         return Beams(*fields)
 
-    def settle(self, row: int, undecided: int) -> Hypothesis:
-        """Take all but the last `undecided` labels of an utterance's best hypothesis out, in place.
+    def settle(self, undecided: int) -> Hypothesis:
+        """Take all but the last `undecided` labels of one beam's best hypothesis out, in place.
 
         Hypotheses that disagree with them are dropped. The best score goes with the labels, so
         that what stays remains small enough for float32.
         """
-        score, length, history = self.score[row], self.length[row], self.history[row]
+        score, length, history = self.score, self.length, self.history
         count = max(int(length[0]) - undecided, 0)
         settled = Hypothesis(float(score[0]), _labels(history[0, :count]))
         agrees = (history[:, :count, 0] == history[0, :count, 0]).all(1)
@@ -101,6 +96,6 @@ class Beams(NamedTuple):
         return settled
 
     def hypotheses(self) -> list[Hypothesis]:
-        """The hypotheses of the first utterance, by place, without what was settled."""
-        places = zip(self.score[0].tolist(), self.length[0].tolist(), self.history[0], strict=True)
-        return [Hypothesis(score, _labels(history[:length])) for score, length, history in places]
+        """By row, without what was settled."""
+        rows = zip(self.score.tolist(), self.length.tolist(), self.history.cpu(), strict=True)
+        return [Hypothesis(score, _labels(history[:length])) for score, length, history in rows]

@@ -25,9 +25,9 @@ class SearchState:
         """The hypotheses as they would stand if the audio ended here, best first."""
         found = []
         for place, (score, labels) in enumerate(self.beams.hypotheses()):
-            if score != -math.inf:  # NaN passes, so that a diverged model can be validated
+            if score != -math.inf:
                 if self.scorers and self.beams.scorer_states is not None:
-                    score += self.scorers.at_end(self.beams.scorer_states[0, place])
+                    score += self.scorers.at_end(self.beams.scorer_states[place])
                 found.append(Hypothesis(self.settled_score + score, self.settled_labels + labels))
         return sorted(found, key=lambda hypothesis: -hypothesis.score)
 
@@ -39,14 +39,14 @@ class SearchState:
     def emission_span(self) -> tuple[int, int] | None:
         """The chunks of the leading hypothesis's first and last label."""
         chunks = [label.chunk for label in self.settled_labels[:1] + self.settled_labels[-1:]]
-        chunks += self.beams.history[0, 0, : int(self.beams.length[0, 0]), 1].tolist()
+        chunks += self.beams.history[0, : int(self.beams.length[0]), 1].tolist()
         return (int(chunks[0]), int(chunks[-1])) if chunks else None
 
     @torch.inference_mode()
     def commit(self) -> Hypothesis:
         """Keep the leading hypothesis alone, and give it. The predictor keeps its memory."""
-        self.beams = self.beams.rows(0, 1)
-        self.record(self.beams.settle(0, undecided=0))
+        self.beams = self.beams.copy()
+        self.record(self.beams.settle(undecided=0))
         return Hypothesis(self.settled_score, self.settled_labels)
 
     def restarted(self) -> "SearchState":

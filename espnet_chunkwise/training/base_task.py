@@ -4,14 +4,13 @@ import argparse
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from itertools import batched
 from pathlib import Path
 from typing import Any, ClassVar
 from unittest.mock import patch
 
-import filelock
 import torch
 from espnet2.tasks import abs_task
 from espnet2.train.dataset import ESPnetDataset
@@ -25,7 +24,8 @@ from espnet_chunkwise.build import configure
 from espnet_chunkwise.data.audio import open_audio, parse_rate
 from espnet_chunkwise.data.tables import read_lines, read_table, read_yaml
 from espnet_chunkwise.data.vocabulary import Vocabulary
-from espnet_chunkwise.errors import UserError, located, name_some, require
+from espnet_chunkwise.errors import located, name_some, require
+from espnet_chunkwise.stamps import exclusive
 from espnet_chunkwise.storage import BPE_MODEL, CONFIG
 from espnet_chunkwise.training.augmentation import Augmentation, WordPool
 from espnet_chunkwise.training.finetuning import check_frozen, load_pretrained
@@ -34,6 +34,7 @@ from espnet_chunkwise.training.settings import check_optimiser, parse_checked
 from espnet_chunkwise.training.targets import TargetRule
 from espnet_chunkwise.training.trainer import ChunkwiseTrainer
 
+_MOST_UNKNOWN_SHARE = 0.15
 _read_word_times = lru_cache(maxsize=1)(read_stored)
 
 
@@ -125,6 +126,7 @@ class BaseTask(abs_task.AbsTask):
         cls.check(args)
         if not args.dry_run:
             _check_data(args)
+            _check_tokens(args, cls.vocabulary(args))
         if not (args.collect_stats or args.dry_run):
             require(
                 args.word_times is not None or not cls.needs_word_times(args),
@@ -139,14 +141,8 @@ class BaseTask(abs_task.AbsTask):
         output_dir.mkdir(parents=True, exist_ok=True)
         # The other ranks of one run share the folder with the first.
         is_first = args.dist_launcher is None and not (args.dist_rank or args.local_rank)
-        with ExitStack() as stack:
-            if is_first:
-                try:
-                    stack.enter_context(filelock.FileLock(output_dir / ".lock", blocking=False))
-                except filelock.Timeout:
-                    raise UserError(
-                        f"{output_dir}: another run is training in this folder"
-                    ) from None
+        busy = f"{output_dir}: another run is training in this folder"
+        with exclusive(output_dir / "training", busy) if is_first else nullcontext():
             cls._check_against_checkpoint(args)
             return super().main(args)
 
@@ -218,8 +214,6 @@ class BaseTask(abs_task.AbsTask):
         for name, reason in cls.unsupported.items():
             require(not getattr(args, name), f"{name} is not supported: {reason}")
         require(args.use_preprocessor, "use_preprocessor must be true")
-        if isinstance(args.token_list, str):
-            args.token_list = [line for _, line in read_lines(Path(args.token_list))]
         for key, value in vars(args).items():
             if key.endswith("_conf") and value is None:
                 setattr(args, key, {})
@@ -235,6 +229,8 @@ class BaseTask(abs_task.AbsTask):
 
     @classmethod
     def vocabulary(cls, args: argparse.Namespace) -> Vocabulary:
+        if isinstance(args.token_list, str):
+            args.token_list = [line for _, line in read_lines(Path(args.token_list))]
         bpe_model = Path(args.bpemodel).read_bytes() if args.bpemodel else None
         return Vocabulary(args.token_list, args.token_type, bpe_model)
 
@@ -270,6 +266,21 @@ class BaseTask(abs_task.AbsTask):
 def _sample_rate(args: argparse.Namespace) -> int:
     with located("frontend_conf"):
         return parse_rate((args.frontend_conf or {}).get("fs", 16000))
+
+
+def _check_tokens(args: argparse.Namespace, vocabulary: Vocabulary) -> None:
+    """With another corpus's tokens, or another kind, a model would learn to say <unk>."""
+    path = next(path for path, name, _ in args.train_data_path_and_name_and_type if name == "text")
+    texts = list(read_table(Path(path)).values())
+    sample = texts[:: len(texts) // 1000 + 1]
+    tokens = [token for text in sample for word in vocabulary.split(text) for token in word]
+    unknown = [token for token in tokens if token not in vocabulary.ids]
+    require(
+        len(unknown) <= _MOST_UNKNOWN_SHARE * len(tokens),
+        f"token_list does not fit {path} with token_type {args.token_type}: it lacks "
+        f"{100 * len(unknown) // max(len(tokens), 1)} % of its tokens, such as "
+        f"{name_some(list(dict.fromkeys(unknown)), 5)}",
+    )
 
 
 def _check_data(args: argparse.Namespace) -> None:

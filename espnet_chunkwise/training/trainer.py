@@ -30,7 +30,10 @@ def atomic_saves() -> Iterator[None]:
 
     def write(path: Path, state: object) -> None:
         with atomic_file(path, "wb") as file:
-            save(state, file)
+            try:
+                save(state, file)
+            except RuntimeError as error:  # torch hides a full disk behind an error of its own
+                raise (error.__context__ or error) from None
 
     def save_whole(state: object, path: Path) -> None:
         # ESPnet saves the checkpoint before the epoch's model. A run resumed from between the two

@@ -1,5 +1,5 @@
 # ESPnet's own CTC model with full context, at the size of our models.
-base: [parts/stock_features.yaml, parts/offline.yaml]
+base: [parts/stock_features.yaml, parts/short.yaml]
 asr_task: asr
 encoder: conformer
 encoder_conf:

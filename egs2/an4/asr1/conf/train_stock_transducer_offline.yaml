@@ -1,2 +1,2 @@
 # ESPnet's own transducer with full context.
-base: [parts/stock_transducer.yaml, parts/offline.yaml]
+base: [parts/stock_transducer.yaml, parts/short.yaml]

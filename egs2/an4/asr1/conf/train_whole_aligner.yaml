@@ -1,5 +1,5 @@
 # The original Aligner: offline, with the whole utterance as one chunk.
-base: [parts/encoder.yaml, parts/training.yaml, parts/offline.yaml]
+base: [parts/encoder.yaml, parts/training.yaml, parts/short.yaml]
 encoder_conf:
     chunk_size: null
     intermediate_layer: 1  # leaves three layers to move the labels

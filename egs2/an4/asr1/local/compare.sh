@@ -4,10 +4,15 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 experiments=()
-for tag in stock_transducer aligner chat rnnt hybrid ctc \
+for tag in stock_transducer aligner chat rnnt ctc \
     stock_transducer_offline stock_attention stock_ctc whole_aligner; do
     ./run.sh --asr_tag "${tag}" --asr_config "conf/train_${tag}.yaml" "$@"
     experiments+=("exp/asr_${tag}")
+done
+# What conf/train_hybrid.yaml gives, without training the same weights again.
+for tag in aligner chat; do
+    ./run.sh --asr_tag "${tag}" "$@" --stage 12 --stop_stage 13 \
+        --inference_tag hybrid --inference_args "--ctc_weight 0.3"
 done
 
 # shellcheck source=egs2/TEMPLATE/asr1/path.sh

@@ -22,4 +22,4 @@ decoder_conf:
 joint_network_conf:
     joint_space_size: 128
 model_conf:
-    auxiliary_ctc_weight: 0.3
+    auxiliary_ctc_weight: 0.6  # the sum of our two CTC weights

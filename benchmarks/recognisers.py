@@ -143,8 +143,8 @@ def recognisers(audio: Sequence[np.ndarray], scratch: Path, device: str) -> dict
         for head in HEADS:
             ours = Ours(our_runtime(head, streaming, scratch, device), script)
             work[f"{mode} {head}"] = partial(ours.live if streaming else ours.files, alone)
-            if streaming and head == "aligner":
-                work["streaming aligner, files in one batch"] = partial(ours.files, [audio])
+            if streaming and head != "chat":
+                work[f"streaming {head}, one batch"] = partial(ours.files, [audio])
     return work
 
 
@@ -152,7 +152,9 @@ def fastest_paths(
     runtime: Runtime, audio: Sequence[np.ndarray], many: Sequence[np.ndarray], scratch: Path
 ) -> dict[str, Work]:
     script, long_script = (Script([len(x) / RATE for x in each]) for each in (audio, many))
-    stock = Stock(True, script, scratch, quantize_asr_model=True)
+    stock = Stock(
+        True, script, scratch, quantize_asr_model=True, quantize_modules=["Linear", "LSTM"]
+    )
     return {
         "streaming stock int8 maes": partial(stock.decode, "maes", audio),
         "streaming aligner int8": partial(Ours(runtime, script).live, [[x] for x in audio]),

@@ -17,12 +17,13 @@ from searches import searches
 from timing import median_seconds, peak_mebibytes
 from training_step import training_step, write_batch
 
-from espnet_chunkwise.allocator import reuse_freed_memory
 from espnet_chunkwise.errors import exit_on_user_error
+from espnet_chunkwise.process import reuse_freed_memory
 
 PARTS = ("search", "loss", "decoding", "int8", "scaling", "training")
 _CPU_ONLY = ("int8", "scaling")
 STREAMS = 16
+_BASELINES = (("", "stock default"), ("_maes", "stock maes"), ("_rnnt", "rnnt"))
 
 # A ratio's key -> the two measurements that it divides. Higher is better.
 TIME_RATIOS = {
@@ -30,9 +31,12 @@ TIME_RATIOS = {
         f"{mode}_{head}{suffix}": (f"{mode} {baseline}", f"{mode} {head}")
         for mode in ("offline", "streaming")
         for head in ("aligner", "chat")
-        for suffix, baseline in (("", "stock default"), ("_maes", "stock maes"), ("_rnnt", "rnnt"))
+        for suffix, baseline in _BASELINES
     },
-    "batched_aligner": ("streaming stock default", "streaming aligner, files in one batch"),
+    **{
+        f"batched_aligner{suffix}": (f"streaming {baseline}", "streaming aligner, one batch")
+        for suffix, baseline in (*_BASELINES[:2], ("_rnnt", "rnnt, one batch"))
+    },
     "fastest_path": ("streaming stock int8 maes", "streaming aligner int8"),
     "many_streams": ("streaming stock int8 maes", "streaming aligner int8, 16 streams"),
     "encoder_limit": ("products int8", "encoder int8"),
@@ -50,7 +54,7 @@ TIME_RATIOS = {
     "loss_time_chat": ("loss stock", "loss chat"),
     "loss_time_summed": ("loss stock, 15 s", "loss summed, 15 s"),
     "step_time": ("step stock", "step ours"),
-    "step_time_fp32": ("step stock fp32", "step ours fp32"),
+    "step_time_fp32": ("step stock fp32", "step chat fp32"),
     "step_time_stock_fp32": ("step stock fp32", "step ours"),
 }
 MEMORY_RATIOS = {
@@ -104,13 +108,18 @@ def training_steps(args: argparse.Namespace, scratch: Path) -> dict[str, tuple[f
     batch = write_batch(scratch, sorted(ranked, key=lambda x: abs(len(x) - 14 * RATE))[:size])
 
     def step(side: str, use_amp: bool) -> tuple[float, float]:
-        return training_step(side, batch, scratch, args.repeats, use_amp, args.device)
+        return training_step(
+            side, batch, scratch, 1 if args.device == "cpu" else 20, use_amp, args.device
+        )
 
-    found = {f"{side} bf16": step(side, True) for side in ("aligner", "stock", "chat")}
-    slower = max(("aligner", "chat"), key=lambda head: found[f"{head} bf16"])
-    found |= {"stock fp32": step("stock", False), "ours fp32": step(slower, False)}
+    # They do not fit in memory together, so they take turns.
+    sides = {f"{side} bf16": (side, True) for side in ("aligner", "stock", "chat")}
+    sides |= {f"{side} fp32": (side, False) for side in ("stock", "chat")}
+    rounds = [{name: step(*side) for name, side in sides.items()} for _ in range(args.repeats)]
+    found = {name: tuple(np.median([each[name] for each in rounds], 0)) for name in sides}
+    slower = max(found["aligner bf16"], found["chat bf16"])
     found["stock"] = min(found["stock bf16"], found["stock fp32"])
-    return found | {"ours": min(found[f"{slower} bf16"], found["ours fp32"])}
+    return found | {"ours": min(slower, found["chat fp32"])}
 
 
 def main() -> None:

@@ -51,7 +51,6 @@ def write_batch(folder: Path, audio: Sequence[np.ndarray]) -> dict:
         "batch_size": len(audio),
         "accum_grad": 1,
         "log_interval": 1,
-        "num_workers": 0,
         "output_dir": f"{folder}/exp",
     }
 
@@ -65,6 +64,8 @@ def training_step(
     """
     config = config_of(side) | batch | {"use_amp": use_amp, "ngpu": int(device != "cpu")}
     config["num_iters_per_epoch"] = steps + 1
+    if device == "cpu":  # where loading is a small part of a step, and has no core to spare
+        config["num_workers"] = 0
     command = [sys.executable, "-m", "espnet_chunkwise.bin.asr_train"]
     command += ["--config", str(write_yaml(folder / "train.yaml", config))]
     environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}

@@ -177,7 +177,6 @@ class ChunkwiseModel(AbsESPnetModel):
             found = [best.yseq for best in self._greedy(encoded, frame_counts)]
             rates, weight = validation_rates(references, found, self.vocabulary)
             stats |= {name: loss.new_tensor(rate) for name, rate in rates.items()}
-        # One-element tensors, which DataParallel can gather.
         stats = {name: value.detach().clone()[None] for name, value in stats.items()}
         return loss[None], stats, frames.new_tensor([weight])
 

@@ -6,10 +6,14 @@ in every call, which costs more than the product itself.
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from espnet_chunkwise.predictor import LSTMPredictor
 
-_LEAST_WEIGHTS = 1 << 16  # below this, the packed kernel's overhead outweighs its gain
+# Below this many multiplications, the packed kernel's overhead outweighs its gain.
+_LEAST_WORK = 1 << 20
+_LEAST_WEIGHTS = 1 << 12
+_ALWAYS_PACKED = 1 << 16  # weights, from which on no plain copy is kept
 
 
 class PackedLinear(nn.Module):
@@ -18,9 +22,12 @@ class PackedLinear(nn.Module):
         self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 16)
         # Plain attributes and one overload: looking either up costs microseconds in every call.
         self.offsets = None if linear.bias is None else linear.bias.detach()
+        self.plain = linear.weight.detach() if linear.weight.numel() < _ALWAYS_PACKED else None
         self.multiply = torch.ops.mkldnn._linear_pointwise.default
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.plain is not None and inputs.numel() * len(self.plain) < _LEAST_WORK:
+            return F.linear(inputs, self.plain, self.offsets)
         return self.multiply(inputs, self.packed, self.offsets, "none", [], "")
 
 

@@ -31,6 +31,8 @@ def digest_path(path: Path) -> str:
     """A hash of a file, or of the contents that matter directly in a folder."""
     if path.is_dir():
         files = [file for file in path.glob("[!.]*") if file.is_file()]
+        if not files and (path / STAMP).exists():  # all is in subfolders, and follows from this
+            return digest_path(path / STAMP)
         if (path / "wav.scp").exists():
             files = [file for file in files if file.name in _DATA_TABLES]
         return digest_of({file.name: digest_path(file) for file in files})

@@ -138,6 +138,8 @@ def test_the_p_value_is_that_of_a_paired_z_test(tmp_path):
     expected = 2 * torch.special.ndtr(torch.tensor(-z)).item()
     assert matched_pairs_p(first, second) == pytest.approx(expected, abs=2e-3)
     assert matched_pairs_p(first, first) == 1
+    perfect = scored(tmp_path, "c", [right] * 40, [right] * 40)
+    assert matched_pairs_p(first, perfect) == 2 * 0.5**20
 
 
 def test_latency_counts_correct_words_only(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from espnet_chunkwise.corpora import csj, librispeech, own
-from espnet_chunkwise.data.folder import read_folder
+from espnet_chunkwise.data.folder import Utterance, read_folder
 from espnet_chunkwise.data.tables import read_table
 from espnet_chunkwise.errors import UserError
 
@@ -168,3 +168,24 @@ def test_a_faulty_table_is_named(tmp_path, content, message):
     (tmp_path / "table").write_text(content)
     with pytest.raises(UserError, match=message):
         own.read_corpus_table(tmp_path / "table")
+
+
+def test_an_id_names_one_file_and_never_a_dumps(tmp_path):
+    for path in ("audio/1.wav", "mine/dump/raw/test/data/0/1.flac"):
+        sound(tmp_path / path)
+    (tmp_path / "mine/dump/raw/test/.stamp").touch()
+    tsv(tmp_path / "table", ["id", "text"], ["1", "one"])
+    assert own.read_corpus_table(tmp_path / "table")[""][0].source == f"{tmp_path}/audio/1.wav"
+    sound(tmp_path / "noisy/1.wav")
+    with pytest.raises(UserError, match="1 could be"):
+        own.read_corpus_table(tmp_path / "table")
+
+
+@pytest.mark.parametrize("large", [[400, 300, 300], [500, 480], [1000], [100] * 3])
+def test_large_speakers_do_not_empty_the_training_set(large):
+    sizes = enumerate([*large, *[5] * 9])
+    everyone = [
+        Utterance(id=f"{s}-{n}", source="", speaker=str(s)) for s, k in sizes for n in range(k)
+    ]
+    sets = own.hold_out(everyone, ["dev", "test"])
+    assert all(0.1 <= len(sets[name]) / len(everyone) <= 0.3 for name in ("dev", "test"))

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import yaml
 from conftest import ROOT
-from recipes import OPTIONS, make_recipe, run_stages
-from tones import speak
+from recipes import OPTIONS, TRAINING, make_recipe, run_stages
+from tones import speak, tiny_config
 
 from espnet_chunkwise import Speech2Text
 from espnet_chunkwise.alignment.word_times import read_stored, write_ctm
 from espnet_chunkwise.data.tables import read_table
-from espnet_chunkwise.stamps import exclusive
+from espnet_chunkwise.stamps import digest_path, exclusive
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +90,10 @@ def test_finished_work_survives_a_rerun(finished, run, tmp_path, capsys):
     [
         (["--stage", 4], "dump/raw/org/train is missing: run stage 3"),
         (["--stage", 11], "is missing: run stage 9"),
+        (
+            ["--align_init", "true", "--pretrained_model", "asr.yaml"],
+            "would replace the pretrained",
+        ),
         (["--stage", 12], "valid.acc.ave.pth is missing: run stage 11"),
         (["--asr_config", "none.yaml"], "none.yaml: no such file"),
         (["--asr_args", "--max_epochs 3"], "unrecognized arguments: --max_epochs"),
@@ -172,3 +177,29 @@ def test_the_quick_start(tmp_path):
     assert float(re.search(r"unseen synthetic sentences: ([\d.]+) %", output)[1]) < 10
     suggestion = re.search(r"\.venv/bin/chunkwise .*", output)[0]
     assert subprocess.check_output(suggestion.split(), cwd=tmp_path).strip()
+
+
+def test_more_training_data_and_other_lm_text_are_noticed(run, tmp_path, jobs_in_process):
+    make_recipe(tmp_path)
+    (tmp_path / "asr.yaml").write_text(yaml.safe_dump(tiny_config("rnnt") | TRAINING))
+    assert run("--stop_stage", 10, "--max_wav_duration", 1) is None
+    assert run("--stop_stage", 10) is None
+    assert len(read_table(tmp_path / "exp/asr_tiny/targets/train/text_shape")) == 60
+
+    digests = []
+    for text in ("dev", "test"):
+        assert (
+            run("--stop_stage", 6, "--use_lm", "true", "--lm_train_text", f"data/{text}/text")
+            is None
+        )
+        digests.append(digest_path(tmp_path / "exp/lm_stats_raw_word"))
+    assert digests[0] != digests[1]
+
+
+def test_an_interrupted_extension_is_not_decoded_as_finished(finished, run, tmp_path, monkeypatch):
+    shutil.copytree(finished[0], tmp_path, symlinks=True, dirs_exist_ok=True)
+    stage_11 = ["--stage", 11, "--align_init", "true", "--asr_args"]
+    assert "more than max_epoch" in run(*stage_11, "--max_epoch 2")
+    monkeypatch.setenv("cuda_cmd", "false")
+    assert run(*stage_11, "--max_epoch 9") is not None
+    assert "has not finished" in run("--stage", 12)

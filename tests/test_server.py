@@ -11,6 +11,7 @@ from itertools import groupby
 import aiohttp
 import numpy as np
 import openai
+import psutil
 import pytest
 import soundfile
 import soxr
@@ -85,7 +86,10 @@ async def test_clients_that_drop_leave_nothing_behind(serving, pack, monkeypatch
     advance = speech2text.advance
     monkeypatch.setattr(speech2text, "advance", lambda s: (batch_sizes.append(len(s)), advance(s)))
     async with serving(speech2text) as client:
+        resident = []
         for _ in range(4):
+            gc.collect()
+            resident.append(psutil.Process().memory_info().rss)
             talks = (converse(client, clip, drop=n % 2) for n, clip in enumerate(clips))
             assert [
                 events[-1]["text"] for events in (await asyncio.gather(*talks))[::2]
@@ -98,6 +102,7 @@ async def test_clients_that_drop_leave_nothing_behind(serving, pack, monkeypatch
             s for s in gc.get_objects() if type(s) is Stream and s.grid is speech2text.runtime.grid
         ]
     assert max(batch_sizes) > 8
+    assert psutil.Process().memory_info().rss - resident[2] < 64 << 20
 
 
 async def test_the_openai_client(serving):

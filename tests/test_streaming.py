@@ -189,15 +189,18 @@ def test_nbest_is_ranked_and_spans_endpoints(pack):
     assert len({result.text for result in results}) == 5 and scores == sorted(scores, reverse=True)
 
 
+@pytest.mark.parametrize("minutes", [2, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("clip", ["DO RE MI FA", ","], ids=["speech", "silence"])
-def test_a_streams_state_does_not_grow(pack, clip):
+def test_a_streams_state_does_not_grow(pack, clip, minutes):
+    """A chunk's work is on this state alone. benchmarks/streaming.py times it."""
     stream, sizes = Speech2Text.from_pretrained(pack, max_segment=5.0).stream(), []
-    samples = speak(clip)[0]
-    while stream.duration < 120:
+    samples, shapes = speak(clip)[0], set()
+    while stream.duration < 60 * minutes:
         stream.accept(samples)
         segmenter = stream.segmenter
         sizes.append(sum(map(len, segmenter.ctc)) + len(segmenter.state.nbest()[0].labels))
-    assert max(sizes) < 170
+        shapes.add(tuple(x.shape for x in (*stream.encoder_state, *segmenter.state.beams[:6])))
+    assert max(sizes) < 170 and len(shapes) == 1
 
 
 def test_wrong_weights_and_formats_are_refused(pack, tmp_path):

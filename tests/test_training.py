@@ -100,6 +100,15 @@ def test_a_run_that_dies_while_saving_resumes_to_the_same_model(
     torch.testing.assert_close(weights(tmp_path / "disturbed"), expected, atol=0, rtol=0)
 
 
+def test_batches_left_over_from_accumulation_do_not_change_a_resumed_run(train, tmp_path):
+    uneven = {"accum_grad": 2, "num_iters_per_epoch": 3}
+    train("undisturbed", **uneven)
+    train("resumed", **uneven, max_epoch=1)
+    train("resumed", **uneven)
+    expected = weights(tmp_path / "undisturbed")
+    torch.testing.assert_close(weights(tmp_path / "resumed"), expected, atol=0, rtol=0)
+
+
 def test_a_truncated_checkpoint_gets_advice(train, tmp_path):
     train("exp", max_epoch=1)
     checkpoint = tmp_path / "exp/checkpoint.pth"
@@ -165,6 +174,7 @@ def test_the_default_delay_follows_the_source(train, corpus, tmp_path, source, d
         ({"max_cache_size": 1e9}, "freeze"),
         ({"token_list": TOKENS[1:]}, "must start with <blank>"),
         ({"token_type": "char"}, "token_list does not fit"),
+        ({"accum_grad": 3}, "fewer batches than accum_grad"),
         ({"asr_task": "st"}, "asr_task is st"),
         ({"optim_conf": {"learning_rate": 1}}, "optim_conf"),
         ({"optim_conf": {"lr": float("inf")}}, "finite gradients"),

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from espnet_chunkwise.allocator import reuse_freed_memory
 from espnet_chunkwise.errors import exit_on_user_error
+from espnet_chunkwise.process import reuse_freed_memory
 from espnet_chunkwise.streaming.inference import decode, parse
 
 

@@ -20,7 +20,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_recogniser(args: argparse.Namespace) -> "Speech2Text":
     from espnet_chunkwise import Speech2Text
-    from espnet_chunkwise.allocator import reuse_freed_memory
+    from espnet_chunkwise.process import reuse_freed_memory
 
     reuse_freed_memory()
     options = DecodeOptions.given_in(args)

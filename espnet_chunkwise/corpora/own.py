@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from espnet_chunkwise.corpora.sets import audio_by_stem, corpus_parser, write_sets
+from espnet_chunkwise.corpora.sets import corpus_parser, is_audio, write_sets
 from espnet_chunkwise.data.folder import Utterance, raise_problems, read_folder
 from espnet_chunkwise.data.spreadsheets import column_name, read_rows
 from espnet_chunkwise.errors import UserError, exit_on_user_error, require, warn
+from espnet_chunkwise.stamps import STAMP
 
 SETS = ("train", "dev", "test")
 _NAMES = {
@@ -49,7 +50,7 @@ def read_corpus_table(
     rows = list(read_rows(table))
     require(bool(rows), f"{table}: has no rows below its header")
     columns, root = _columns(table, list(rows[0][1]), text_column), audio_dir or table.parent
-    by_stem = {} if "audio" in columns else audio_by_stem(root.rglob("*"))
+    by_stem = {} if "audio" in columns else _files_by_stem(root)
     sets: dict[str, list[Utterance]] = defaultdict(list)
     problems: list[str] = []
     first_lines: dict[str, int] = {}
@@ -68,21 +69,36 @@ def read_corpus_table(
     return sets
 
 
-def _utterance(row: dict[str, str], root: Path, by_stem: dict[str, str]) -> Utterance:
+def _files_by_stem(root: Path) -> dict[str, list[Path]]:
+    found = defaultdict(list)
+    for folder, subfolders, names in root.walk():
+        if STAMP in names:  # a recipe's dump, whose files are numbered
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        for file in filter(is_audio, (folder / name for name in names)):
+            found[file.stem].append(file)
+    return found
+
+
+def _utterance(row: dict[str, str], root: Path, by_stem: dict[str, list[Path]]) -> Utterance:
     if "audio" in row:
         path = root / row["audio"].replace("\\", "/")
         require(path.is_file() and not path.name.endswith("|"), f"{path}: no such audio file")
         name, source = str(Path(row["audio"]).with_suffix("")).strip("/."), str(path.absolute())
     else:
-        name, source = row["id"], by_stem.get(row["id"], "")
-        require(bool(source), f"{name} has no audio file under {root}")
+        name, files = row["id"], by_stem.get(row["id"], [])
+        require(bool(files), f"{name} has no audio file under {root}")
+        require(len(files) == 1, f"{name} could be {' or '.join(map(str, files[:3]))}")
+        source = str(files[0].absolute())
     recording, start, end = None, 0.0, math.inf
     if "start" in row or "end" in row:
         try:
-            start, end = float(row.get("start") or 0), float(row.get("end") or math.inf)
+            if any(cells := (row.get("start", ""), row.get("end", ""))):
+                start, end = map(float, cells)
         except ValueError:
             start = math.nan
-        require(0 <= start < end, "start and end must be seconds such as 1.25, start first")
+        require(0 <= start < end, "start and end must both be seconds such as 1.25, start first")
         recording, name = "_".join(name.split()), f"{name}-{round(1000 * start):08}"
     key = "_".join((row.get("id") or name).split())
     return Utterance(
@@ -96,23 +112,31 @@ def _utterance(row: dict[str, str], root: Path, by_stem: dict[str, str]) -> Utte
     )
 
 
-def hold_out(utterances: Sequence[Utterance], names: Sequence[str]) -> dict[str, list[Utterance]]:
-    """Take a tenth for each named set, and leave the rest to train on. Row order has no effect."""
-    speakers = {utterance.speaker for utterance in utterances}
-    by_speaker = len(speakers) >= _LEAST_SPEAKERS
-    if not by_speaker or len(speakers) == len(utterances):
-        warn(f"{' and '.join(names)} may share speakers with train: too few are named")
-    groups = [u.speaker if by_speaker else u.id for u in utterances]
-    sizes = Counter(groups)
-    require(len(sizes) > len(names), f"{len(sizes)} utterances are too few to split into sets")
-    wanted = min(_HELD_OUT_SHARE * len(utterances), _MOST_HELD_OUT)
-    # A speaker with much of the corpus stays in training.
-    order = sorted(sizes, key=lambda g: (sizes[g] > 2 * wanted, zlib.crc32(g.encode()), g))
-    set_of, remaining = {}, iter(order[:-1])
+def _draw(groups: Sequence[str], names: Sequence[str]) -> dict[str, str] | None:
+    """The set of each group that is held out, or None if the small groups do not suffice."""
+    sizes, wanted = Counter(groups), math.ceil(min(_HELD_OUT_SHARE * len(groups), _MOST_HELD_OUT))
+    small = (group for group, size in sizes.items() if size <= 2 * wanted)
+    remaining = sorted(small, key=lambda group: (zlib.crc32(group.encode()), group), reverse=True)
+    set_of = {}
     for name in names:
         taken = 0
-        while taken < wanted and (group := next(remaining, None)):
-            set_of[group], taken = name, taken + sizes[group]
+        while taken < wanted:
+            if not remaining:
+                return None
+            set_of[group := remaining.pop()] = name
+            taken += sizes[group]
+    return set_of if len(set_of) < len(sizes) else None
+
+
+def hold_out(utterances: Sequence[Utterance], names: Sequence[str]) -> dict[str, list[Utterance]]:
+    """Take a tenth for each named set, and leave the rest to train on. Row order has no effect."""
+    groups = [utterance.speaker for utterance in utterances]
+    if not (_LEAST_SPEAKERS <= len(set(groups)) < len(groups) and (set_of := _draw(groups, names))):
+        warn(f"{' and '.join(names)} may share speakers with train: too few can be held out")
+        groups = [utterance.id for utterance in utterances]
+        set_of = _draw(groups, names)
+    if not set_of:
+        raise UserError(f"{len(groups)} utterances are too few to split into sets")
     return {
         name: [u for u, g in zip(utterances, groups, strict=True) if set_of.get(g, "train") == name]
         for name in ("train", *names)
@@ -122,12 +146,21 @@ def hold_out(utterances: Sequence[Utterance], names: Sequence[str]) -> dict[str,
 def prepare(
     corpus: Path, data: Path, audio_dir: Path | None = None, text_column: str | None = None
 ) -> None:
+    require(
+        corpus.resolve() not in [(data / name).resolve() for name in SETS],
+        f"--corpus {corpus} is a folder that this stage writes; move it, or leave --corpus out",
+    )
     if corpus.is_file():
         sets = read_corpus_table(corpus, audio_dir, text_column)
     elif (corpus / "wav.scp").exists():
         sets = {"": read_folder(corpus)}
     else:
-        sets = {name: read_folder(corpus / name) for name in SETS if (corpus / name).exists()}
+        sets = {}
+        for folder in sorted(path.parent for path in corpus.glob("*/wav.scp")):
+            if (name := _SET_NAMES.get(folder.name, folder.name)) in SETS and name not in sets:
+                sets[name] = read_folder(folder)
+            else:
+                warn(f"{folder} is not used: the sets are {', '.join(SETS)}")
     training = sets.pop("", None) or sets.get("train")
     if not training:
         raise UserError(f"{corpus}: found no training set: no table, wav.scp or train/wav.scp")

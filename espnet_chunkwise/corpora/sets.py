@@ -24,10 +24,13 @@ def supplied(folder: str, variable: str) -> Path:
     return Path(folder)
 
 
+def is_audio(file: Path) -> bool:
+    return file.suffix.lower() in (".wav", ".flac", ".sph", ".opus", ".ogg", ".mp3")
+
+
 def audio_by_stem(files: Iterable[Path]) -> dict[str, str]:
     """Copies of a corpus keep its layout, but not always its audio format."""
-    suffixes = (".wav", ".flac", ".sph", ".opus", ".ogg", ".mp3")
-    return {f.stem: str(f.absolute()) for f in sorted(files) if f.suffix.lower() in suffixes}
+    return {file.stem: str(file.absolute()) for file in sorted(filter(is_audio, files))}
 
 
 def write_sets(

@@ -56,7 +56,7 @@ def read_rows(path: Path, *needed: str) -> Iterator[tuple[int, dict[str, str]]]:
                 is_unnamed = (cell and not name for name, cell in zip_longest(columns, cells))
                 if any(columns[len(cells) :]) or any(is_unnamed):
                     raise UserError(
-                        f"{path}:{line}: has {len(cells)} cells, but the header names "
+                        f"{path}:{line}: has {len(cells)} cells, but the first line names "
                         f"{sum(map(bool, columns))} columns"
                     )
                 yield line, dict(zip(columns, cells, strict=False))

@@ -11,7 +11,9 @@ import numpy as np
 from espnet_chunkwise.evaluation.scoring import SCLITE_OPTIONS, count_with_jiwer, find_sclite
 
 _RESAMPLES = 2000
-_Z_SCORE = re.compile(r"Z Stat: *(\S+?)\)")
+_STATISTICS = re.compile(
+    r"# segs: *(\d+)\).*\(mean: *(\S+?)\) \(std dev: *(\S+?)\) \(Z Stat: *(\S+?)\)"
+)
 
 
 def read_trn(path: Path) -> dict[str, list[str]]:
@@ -53,5 +55,9 @@ def matched_pairs_p(first: Path, second: Path) -> float | None:
     with tempfile.TemporaryDirectory() as scratch:
         command = [*sc_stats, "-p", "-t", "mapsswe", "-v", "-n", "-"]
         report = subprocess.run(command, input=alignments, cwd=scratch, capture_output=True).stdout
-    z_score = _Z_SCORE.search(report.decode(errors="replace"))
-    return math.erfc(abs(float(z_score[1])) / math.sqrt(2)) if z_score else None
+    if not (found := _STATISTICS.search(report.decode(errors="replace"))):
+        return None
+    segments, mean, deviation, z_score = map(float, found.groups())
+    if mean and not deviation:  # all segments differ alike, for which SCTK gives Z = 0
+        return min(2 * 0.5**segments, 1.0)  # so this is the sign test's
+    return math.erfc(abs(z_score) / math.sqrt(2))

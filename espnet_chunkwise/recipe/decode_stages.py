@@ -13,9 +13,10 @@ from espnet_chunkwise.evaluation.scoring import find_sclite, score_files
 from espnet_chunkwise.evaluation.translation import TRANSLATION_SCORES, score_translations
 from espnet_chunkwise.recipe.jobs import Job, run_jobs, split_keys
 from espnet_chunkwise.recipe.options import Options
+from espnet_chunkwise.recipe.resuming import check_finished
 from espnet_chunkwise.stamps import Stamp, build_once, current, exclusive
 from espnet_chunkwise.storage import CONFIG, StoredModel, averaged_weights, is_stock
-from espnet_chunkwise.streaming.decoded import EMISSIONS, Speed
+from espnet_chunkwise.streaming.decoded import TABLES, Speed
 from espnet_chunkwise.streaming.inference import parse as parse_inference
 
 _LEAST_PER_JOB = 200
@@ -25,6 +26,8 @@ def _weights(options: Options) -> Path:
     weights = averaged_weights(options.experiment)
     if options.inference_asr_model:
         weights = options.experiment / options.inference_asr_model
+    else:
+        check_finished(options.experiment, 11)
     require(weights.exists(), f"{weights} is missing: run stage 11 first, with the same options")
     return weights
 
@@ -48,6 +51,7 @@ def decode(options: Options) -> None:
         # A model carries all that it needs, so its results are still its own.
         warn(f"decoding the model as it was trained, although {str(change).partition(':')[0]}")
     if options.use_lm:
+        check_finished(options.lm_experiment, 7)
         current(current(options.lm_experiment, 7) / options.inference_lm, 7)
     settings = vars(parse_inference(_decode_arguments(options)))
     named = [settings[key] for key in ("config", "hotwords", "lm_file")]
@@ -81,9 +85,9 @@ def _decode_set(options: Options, dump: Path, weights: Path, draft: Path) -> Non
         log = logs / f"asr_inference.{number}.log"
         jobs.append(Job("espnet_chunkwise.bin.asr_inference", [*arguments, *own], log))
     run_jobs(
-        jobs, "cuda_cmd" if options.gpu_inference else "decode_cmd", gpus=options.gpu_inference
+        jobs, "cuda_cmd" if options.gpu_inference else "decode_cmd", gpus=int(options.gpu_inference)
     )
-    for name in ("text", "token", "token_int", "score", EMISSIONS):
+    for name in TABLES:
         if parts := list(map(read_table, logs.glob(f"output.*/1best_recog/{name}"))):
             write_table(draft / name, {key: value for part in parts for key, value in part.items()})
     speeds = list(map(Speed.read, logs.glob("output.*")))

@@ -1,9 +1,7 @@
 """Commands of a stage, run side by side through cmd.sh's launchers, each with a log."""
 
-import ctypes
 import os
 import shlex
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -13,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from espnet_chunkwise.errors import UserError, naming
+from espnet_chunkwise.process import end_with_parent
 
 CORES = len(os.sched_getaffinity(0))
-_PR_SET_PDEATHSIG = 1
 
 
 class Job(NamedTuple):
@@ -64,7 +62,7 @@ def run_jobs(
                 env=environment,
                 encoding="utf-8",
                 errors="replace",
-                preexec_fn=_end_with_parent,
+                preexec_fn=end_with_parent,
             )
             processes.append(stack.enter_context(process))
             stack.callback(process.terminate)
@@ -72,11 +70,6 @@ def run_jobs(
         list(pool.map(follow, jobs, processes))
     if failures:
         raise failures[0]
-
-
-def _end_with_parent() -> None:
-    """A job that outlived a killed recipe would go on writing into the next run's folders."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _follow(

@@ -38,6 +38,10 @@ def check_settings(options: Options) -> None:
         not options.align_init or _trains_ctc(options),
         "--align_init true needs the recipe's own CTC model: --align_source ctc, no --align_from",
     )
+    require(
+        not (options.align_init and run.settings.init_param),
+        "--align_init true would replace the pretrained encoder; add --align_init false",
+    )
     if not (run.needs_word_times or options.align_init):
         return
     if options.align_source in ("ctm", "textgrid"):
@@ -189,6 +193,9 @@ def prepare_targets(options: Options) -> None:
         for side, dump in run.dumps.items():
             for name in SHAPES:
                 shapes = read_table(run.stats_dir / side / name)
+                if name == "text_shape" and rule is None:  # as ESPnet's batch_bins count them
+                    size = len(run.task.vocabulary(settings))
+                    shapes = {key: f"{shape},{size}" for key, shape in shapes.items()}
                 kept = {key: shape for key, shape in shapes.items() if key not in left_out}
                 if not kept:
                     raise UserError(f"{dump}: no utterance has usable word times")

@@ -11,6 +11,7 @@ from espnet_chunkwise.recipe.jobs import Job, run_jobs
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.stamps import Stamp
 
+_PROGRESS, _UNFINISHED = ".progress", "unfinished\n"
 # Settings that a resumed run may change.
 _FREE_SETTINGS = frozenset({
     "config", "max_epoch", "patience", "num_workers", "log_interval", "log_level", "use_matplotlib",
@@ -38,6 +39,18 @@ def resumable_stamp(
     return stamp
 
 
+def _progress(folder: Path) -> str:
+    return (folder / _PROGRESS).read_text(encoding="utf-8") if (folder / _PROGRESS).exists() else ""
+
+
+def check_finished(folder: Path, stage: int) -> None:
+    """An average that lies there would be from before training was taken up again."""
+    require(
+        _progress(folder) != _UNFINISHED,
+        f"the training of {folder} has not finished: run stage {stage} again",
+    )
+
+
 def train_or_resume(
     folder: Path,
     module: str,
@@ -46,9 +59,14 @@ def train_or_resume(
     options: Options,
     on_line: Callable[[str], None] | None = None,
 ) -> None:
-    gpus, nodes, finished = options.ngpu, options.num_nodes, folder / ".finished"
+    gpus, nodes, progress = options.ngpu, options.num_nodes, folder / _PROGRESS
     ending = f"{settings['max_epoch']} epochs, patience {settings['patience']}\n"
-    has_ended = finished.exists() and finished.read_text(encoding="utf-8") == ending
+    has_ended = _progress(folder) == ending
+    trained = max((int(path.stem[:-5]) for path in folder.glob("[0-9]*epoch.pth")), default=0)
+    require(
+        trained <= int(str(settings["max_epoch"])),
+        f"{folder} has been trained for {trained} epochs, which is more than max_epoch",
+    )
     # Where only the result is left, without its checkpoint, training would start over it.
     if any(folder.glob("*.ave.pth")) and (has_ended or not (folder / "checkpoint.pth").exists()):
         print(f"{folder} is trained already", file=sys.stderr)
@@ -67,9 +85,9 @@ def train_or_resume(
             Job(module, [*arguments, *placement, "--dist_rank", rank], own_log)
             for rank, own_log in enumerate(logs)
         ]
-    finished.unlink(missing_ok=True)
+    write_text(progress, _UNFINISHED)
     try:
         run_jobs(jobs, "cuda_cmd", on_line, gpus)
     finally:
         meeting.unlink(missing_ok=True)
-    write_text(finished, ending)
+    write_text(progress, ending)

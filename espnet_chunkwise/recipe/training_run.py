@@ -50,7 +50,8 @@ class TrainingRun:
         if options.asr_task:
             overrides += ["--asr_task", options.asr_task]
         if options.pretrained_model:
-            overrides += ["--init_param", options.pretrained_model]
+            given = cls(options, options.asr_config, overrides, options.experiment, 11).settings
+            overrides = [*overrides, "--init_param", options.pretrained_model, *given.init_param]
         if options.ignore_init_mismatch:
             overrides += ["--ignore_init_mismatch", "true"]
         run = cls(options, options.asr_config, overrides, options.experiment, 11)

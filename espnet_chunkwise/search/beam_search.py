@@ -108,11 +108,13 @@ class BeamSearch:
             longest += slots - 1
             if longest > MAX_UNDECIDED:
                 longest = self._settle_long(running, beams)
+            spans = beams.spans(beam) if counts[order[size - 1]] == index + 1 else []
             while running and counts[order[len(running) - 1]] == index + 1:
                 state = running.pop()
                 own = beams.between(len(running) * beam, (len(running) + 1) * beam)
                 # Copied, so that an idle stream does not keep its whole batch alive.
                 state.beams = own.copy() if len(states) > 1 else own
+                state.open_span = spans[len(running)]
                 state.chunk += index + 1
             if 0 < len(running) < size:
                 beams = beams.between(0, len(running) * beam)

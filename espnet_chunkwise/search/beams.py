@@ -95,6 +95,12 @@ class Beams(NamedTuple):
         history.copy_(history.roll(-count, 1))
         return settled
 
+    def spans(self, beam: int) -> list[list[int]]:
+        """For each beam's best row, the chunks of its first and last label, in one transfer."""
+        length, chunks = self.length[::beam, None], self.history[::beam, :, 1]
+        ends = torch.cat([length, chunks[:, :1], chunks.gather(1, (length - 1).clamp(min=0))], 1)
+        return [span if count else [] for count, *span in ends.long().tolist()]
+
     def hypotheses(self) -> list[Hypothesis]:
         """By row, without what was settled."""
         rows = zip(self.score.tolist(), self.length.tolist(), self.history.cpu(), strict=True)

@@ -20,6 +20,8 @@ class SearchState:
     chunk: int = 0
     settled_labels: list[Label] = field(default_factory=list)
     settled_score: float = 0.0
+    open_span: list[int] = field(default_factory=list)
+    """The chunks of the leading hypothesis's first and last label that are not settled."""
 
     def nbest(self) -> list[Hypothesis]:
         """The hypotheses as they would stand if the audio ended here, best first."""
@@ -39,13 +41,13 @@ class SearchState:
     def emission_span(self) -> tuple[int, int] | None:
         """The chunks of the leading hypothesis's first and last label."""
         chunks = [label.chunk for label in self.settled_labels[:1] + self.settled_labels[-1:]]
-        chunks += self.beams.history[0, : int(self.beams.length[0]), 1].tolist()
-        return (int(chunks[0]), int(chunks[-1])) if chunks else None
+        chunks += self.open_span
+        return (chunks[0], chunks[-1]) if chunks else None
 
     @torch.inference_mode()
     def commit(self) -> Hypothesis:
         """Keep the leading hypothesis alone, and give it. The predictor keeps its memory."""
-        self.beams = self.beams.copy()
+        self.beams, self.open_span = self.beams.copy(), []
         self.record(self.beams.settle(undecided=0))
         return Hypothesis(self.settled_score, self.settled_labels)
 

@@ -16,6 +16,7 @@ from espnet_chunkwise.data.words import timed_words
 
 EMISSIONS = "emitted"
 """For each word of a streaming model's text, the seconds of audio that it had read by then."""
+TABLES = ("text", "token", "token_int", "score", EMISSIONS)
 SPEED = "speed.json"
 
 
@@ -72,5 +73,8 @@ class OutputTables:
         return np.searchsorted(label_ends, list(accumulate(map(len, timed_words(text))))).tolist()
 
     def write(self, folder: Path) -> None:
+        for name in TABLES:
+            for earlier in folder.glob(f"[0-9]*best_recog/{name}"):
+                earlier.unlink()
         for name, table in self.tables.items():
             write_table(folder / name, table)

@@ -61,7 +61,7 @@ class Segmenter:
         self.end_frame += count
         self._open = None
         if ctc is not None:
-            self.ctc += (ctc.to("cpu", copy=True),)
+            self.ctc += (ctc.clone(),)
 
     def look_for_endpoint(self, duration: float) -> None:
         span = self.state.emission_span()

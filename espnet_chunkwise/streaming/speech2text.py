@@ -174,6 +174,6 @@ class Speech2Text:
     ) -> None:
         encoded = frames.encoded[:, start : start + max(counts)]
         self.search.advance([segmenter.state for segmenter in segmenters], encoded, counts)
+        ctc = None if frames.ctc is None else frames.ctc[:, start : start + max(counts)].cpu()
         for row, (segmenter, count) in enumerate(zip(segmenters, counts, strict=True)):
-            ctc = None if frames.ctc is None else frames.ctc[row, start : start + count]
-            segmenter.add_frames(count, ctc)
+            segmenter.add_frames(count, None if ctc is None else ctc[row, :count])

@@ -2,6 +2,8 @@
 
 import argparse
 import copy
+import multiprocessing
+import sys
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -16,6 +18,7 @@ from espnet2.tasks import abs_task
 from espnet2.train.dataset import ESPnetDataset
 from espnet2.utils.nested_dict_action import NestedDictAction
 from espnet2.utils.types import str_or_none
+from torch.multiprocessing import ProcessExitedException
 from torch.utils.data import DataLoader
 
 from espnet_chunkwise.alignment.word_times import read_stored
@@ -24,7 +27,7 @@ from espnet_chunkwise.build import configure
 from espnet_chunkwise.data.audio import open_audio, parse_rate
 from espnet_chunkwise.data.tables import read_lines, read_table, read_yaml
 from espnet_chunkwise.data.vocabulary import Vocabulary
-from espnet_chunkwise.errors import located, name_some, require
+from espnet_chunkwise.errors import exit_on_user_error, located, name_some, require
 from espnet_chunkwise.stamps import exclusive
 from espnet_chunkwise.storage import BPE_MODEL, CONFIG
 from espnet_chunkwise.training.augmentation import Augmentation, WordPool
@@ -137,6 +140,8 @@ class BaseTask(abs_task.AbsTask):
                 args.normalize != "global_mvn" or bool(args.normalize_conf.get("stats_file")),
                 "normalize_conf.stats_file is required: the feats_stats.npz from --collect_stats",
             )
+        if args.ngpu > 1 and not args.collect_stats:  # ESPnet's default would be DataParallel
+            args.multiprocessing_distributed = True
         output_dir = Path(args.output_dir)
         output_dir.mkdir(parents=True, exist_ok=True)
         # The other ranks of one run share the folder with the first.
@@ -144,7 +149,10 @@ class BaseTask(abs_task.AbsTask):
         busy = f"{output_dir}: another run is training in this folder"
         with exclusive(output_dir / "training", busy) if is_first else nullcontext():
             cls._check_against_checkpoint(args)
-            return super().main(args)
+            try:
+                return super().main(args)
+            except ProcessExitedException:
+                sys.exit(1)  # the rank has given its own message
 
     @classmethod
     def check(cls, args: argparse.Namespace) -> None:
@@ -193,7 +201,8 @@ class BaseTask(abs_task.AbsTask):
             load_pretrained(model, init_param, args, partial(cls.vocabulary_weights, args))
 
         # ESPnet has no hook for either: it writes config.yaml in place, and loads without a report.
-        with patch.multiple(abs_task, Path=AtomicPath, load_pretrained_model=load):
+        hooks = patch.multiple(abs_task, Path=AtomicPath, load_pretrained_model=load)
+        with hooks, exit_on_user_error() if multiprocessing.parent_process() else nullcontext():
             super().main_worker(args)
 
     @classmethod

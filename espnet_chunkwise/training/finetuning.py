@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from espnet_chunkwise.atomic import write_text
 from espnet_chunkwise.data.tables import read_yaml
 from espnet_chunkwise.data.vocabulary import SPACE, WORD_START
 from espnet_chunkwise.errors import located, name_some, require
-from espnet_chunkwise.storage import CONFIG, StoredModel
+from espnet_chunkwise.storage import CONFIG, StoredModel, is_stock
 from espnet_chunkwise.streaming.loading import locate
 from espnet_chunkwise.weights import load_weights
 
@@ -47,6 +48,10 @@ def source_of(init_param: str) -> Path:
 
 def _open(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The weights, and their configuration where it is known."""
+    if path.suffix == ".zip" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            is_espnets = "meta.yaml" in archive.namelist()
+        require(not is_espnets, f"{path} is ESPnet's kind of pack; give its experiment folder")
     if path.is_dir() or path.suffix == ".zip":
         stored = StoredModel.open(path)
         content, config = stored.weights, stored.config
@@ -92,12 +97,16 @@ def load_pretrained(
     ours, theirs = _spellings(vars(args)), _spellings(config)
     by_token = vocabulary_weights()
     has_other_head = config.get("joiner", "") != getattr(args, "joiner", "") and bool(config)
+    # A mean without its deviation belongs to other features.
+    has_statistics = all(n in given for n in model.state_dict() if n.startswith("normalize."))
     outcomes: dict[str, str] = {}
     misfits = []
     for name, own in model.state_dict().items():
         weight = given.pop(name, None)
         if not _is_under(name, target):
             continue
+        if name.startswith("normalize.") and not has_statistics:
+            weight = None
         if weight is None or (has_other_head and name.startswith("joiner.")):
             outcomes[name] = "new: the source has none for this model"
         elif name in by_token and theirs and theirs != ours and weight.shape[1:] == own.shape[1:]:
@@ -112,7 +121,11 @@ def load_pretrained(
                 misfits.append(f"{name} {list(weight.shape)} for {list(own.shape)}")
 
     with located(path):
-        require(_LOADED in outcomes.values(), "none of its weights has a name in this model")
+        require(
+            any(outcomes.get(name) == _LOADED for name, _ in model.named_parameters())
+            and is_stock(config) == is_stock(vars(args) if config else {}),
+            "its weights are not for this kind of model",
+        )
         require(
             not misfits or args.ignore_init_mismatch,
             f"its sizes differ: {name_some(misfits, 3)}. Give the YAML the same sizes, or start "

@@ -1,5 +1,6 @@
 """ESPnet's trainer, with checkpoints that survive a kill and mixed precision on the CPU."""
 
+import multiprocessing
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,10 +12,10 @@ from unittest.mock import patch
 import torch
 from espnet2.train.trainer import Trainer
 
-from espnet_chunkwise.allocator import reuse_freed_memory
 from espnet_chunkwise.atomic import atomic_file
 from espnet_chunkwise.errors import UserError, require, warn
 from espnet_chunkwise.precision import cpu_has_bfloat16
+from espnet_chunkwise.process import end_with_parent, reuse_freed_memory
 from espnet_chunkwise.training.cost import record_cost
 
 CHECKPOINT = "checkpoint.pth"
@@ -76,6 +77,8 @@ class ChunkwiseTrainer(Trainer):
             if cpu_has_bfloat16():
                 model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
         reuse_freed_memory()
+        if multiprocessing.parent_process():  # one of the ranks that ESPnet starts
+            end_with_parent()
         with atomic_saves():
             super().run(model=model, trainer_options=trainer_options, **others)
 
@@ -84,11 +87,18 @@ class ChunkwiseTrainer(Trainer):
         options, epoch = arguments["options"], arguments["reporter"].get_epoch()
         is_first = not arguments["distributed_option"].dist_rank
         steps = _StepCounter()
+        # Batches left over from accum_grad would reach into this epoch, but not into a resumed one.
+        arguments["model"].zero_grad()
         with ExitStack() as stack:
             if is_first:
                 stack.enter_context(record_cost(Path(options.output_dir), epoch, options.ngpu > 0))
             stack.enter_context(patch.object(torch.nn.utils, "clip_grad_norm_", steps.clip))
             all_failed = super().train_one_epoch(**arguments)
+        require(
+            steps.total > 0 or not all_failed,
+            f"an epoch has fewer batches than accum_grad ({options.accum_grad}); lower that, or "
+            "batch_bins or batch_size",
+        )
         # ESPnet would save this epoch and then end as if training had succeeded.
         require(not all_failed, f"no step of epoch {epoch} had finite gradients; {_ADVICE}")
         if steps.skipped and is_first:
@@ -103,6 +113,8 @@ class ChunkwiseTrainer(Trainer):
     def resume(checkpoint: Path, **others: Any) -> None:
         try:
             Trainer.resume(checkpoint, **others)
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError) as error:
             raise UserError(
                 f"{checkpoint} is damaged or belongs to another model "

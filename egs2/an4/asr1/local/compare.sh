@@ -15,9 +15,14 @@ for tag in aligner chat; do
         --inference_tag hybrid --inference_args "--ctc_weight 0.3"
 done
 
+python=
+while [ $# -gt 0 ]; do
+    if [ "$1" = --python ]; then python=$2; fi
+    shift
+done
 # shellcheck source=egs2/TEMPLATE/asr1/path.sh
 . ./path.sh
-chunkwise=$(dirname "${python}")/chunkwise
+chunkwise=$(dirname "$(command -v "${python}")")/chunkwise
 # Latency is measured against MFA's times. Six minutes of test speech are too few for MFA to learn
 # from, so it gets the training set too.
 mkdir -p exp/reference

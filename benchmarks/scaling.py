@@ -1,4 +1,4 @@
-"""Ten times the audio, through a streaming model of the papers' width with two layers."""
+"""Ten times the audio, through a streaming model of the papers' size."""
 
 from functools import partial
 
@@ -11,15 +11,14 @@ from espnet_chunkwise import Speech2Text
 from espnet_chunkwise.build import build_model
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.model import ChunkwiseModel
+from espnet_chunkwise.precision import cpu_has_bfloat16
 from espnet_chunkwise.streaming.runtime import TorchRuntime
 
 SECONDS = (6, 60)
 
 
 def _model(head: str) -> ChunkwiseModel:
-    config = config_of(head)
-    config["encoder_conf"]["num_blocks"] = 2
-    return build_model(config, Vocabulary(TOKENS, "word"))
+    return build_model(config_of(head), Vocabulary(TOKENS, "word"))
 
 
 def _train(model: ChunkwiseModel, samples: np.ndarray) -> None:
@@ -27,11 +26,12 @@ def _train(model: ChunkwiseModel, samples: np.ndarray) -> None:
     labels = torch.randint(1, len(TOKENS), (1, len(times)))
     chunks = torch.from_numpy(model.grid.assign(times, len(samples)))[None]
     lengths = torch.tensor([[len(samples)], [len(times)]])
-    model(torch.from_numpy(samples)[None], lengths[0], labels, lengths[1], chunks)[0].backward()
+    with torch.autocast("cpu", torch.bfloat16, cpu_has_bfloat16()):  # as use_amp does
+        loss = model(torch.from_numpy(samples)[None], lengths[0], labels, lengths[1], chunks)[0]
+    loss.backward()
 
 
 def scaling(audio: np.ndarray) -> dict[str, Work]:
-    """Fewer layers only give the parts that are not linear more weight."""
     decoding = _model("aligner").eval().requires_grad_(False)
     decoding.joiner.eoc_output.bias.fill_(-5)  # so that every chunk is filled with labels
     uses = {"decode": Speech2Text(TorchRuntime(decoding))}

@@ -5,4 +5,9 @@ import torch
 
 def cpu_has_bfloat16() -> bool:
     """Whether the CPU multiplies bfloat16 natively. Emulated, it is slower than float32."""
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def cpu_has_vnni() -> bool:
+    """Whether the CPU sums int8 products in 32 bits."""
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))

@@ -9,7 +9,9 @@ from espnet_chunkwise.errors import require
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a model.zip, an experiment or a Hugging Face name")
     parser.add_argument("-o", "--output", type=Path, required=True, help="such as model.onnx.zip")
-    parser.add_argument("--int8", action="store_true", help="quantise the encoder's matrices")
+    parser.add_argument(
+        "--int8", action="store_true", help="quantise the matrices, for the fastest streams"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -10,6 +10,18 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 _LEVELS = 127
+_LEAST_OUTPUTS = 2  # the Aligner's end-of-chunk output costs nothing as it is
+
+
+def _constant_matrix(node: Any, stored: dict[str, Any]) -> np.ndarray | None:
+    """[inputs, outputs], if the node multiplies by one and at most adds a bias."""
+    if node.op_type not in ("MatMul", "Gemm") or node.input[1] not in stored:
+        return None
+    given = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    if given.get("transA") or given.get("alpha", 1) != 1 or given.get("beta", 1) != 1:
+        return None
+    weight = numpy_helper.to_array(stored[node.input[1]])
+    return weight.T if given.get("transB") else weight
 
 
 def quantise(model: Any) -> None:
@@ -32,7 +44,8 @@ def quantise(model: Any) -> None:
     step = constant("int8.step", np.array(1 / _LEVELS, np.float32))
     zero = constant("int8.zero", np.array(128, np.uint8))
     for node in graph.node:
-        if node.op_type != "MatMul" or node.input[1] not in stored:
+        weight = _constant_matrix(node, stored)
+        if weight is None or weight.shape[1] < _LEAST_OUTPUTS:
             nodes.append(node)
             continue
         source, result = node.input[0], node.output[0]
@@ -45,12 +58,14 @@ def quantise(model: Any) -> None:
                 "Mul", [source, add("Reciprocal", [peaks], f"{peaks}.inverse")], f"{source}.scaled"
             )
             add("QuantizeLinear", [scaled, step, zero], levels)
-        weight = numpy_helper.to_array(stored[node.input[1]])
         scales = np.maximum(np.abs(weight).max(0), 1e-20) / np.float32(_LEVELS)
         matrix = constant(f"{result}.weight", np.rint(weight / scales).astype(np.int8))
         inputs = [levels, matrix, step, constant(f"{result}.scales", scales), zero]
         product = add("MatMulIntegerToFloat", inputs, f"{result}.product", domain="com.microsoft")
-        add("Mul", [product, peaks], result)
+        if bias := node.input[2:]:
+            add("Add", [add("Mul", [product, peaks], f"{result}.unbiased"), *bias], result)
+        else:
+            add("Mul", [product, peaks], result)
 
     used = {name for node in nodes for name in node.input}
     for index in reversed(range(len(graph.initializer))):

@@ -9,6 +9,7 @@ from torch import Tensor
 from espnet_chunkwise.encoder.base import EncoderState
 from espnet_chunkwise.errors import import_extra, located
 from espnet_chunkwise.joiners.base import Decision, Joining
+from espnet_chunkwise.precision import cpu_has_vnni
 from espnet_chunkwise.predictor import Predicting
 from espnet_chunkwise.storage import outline_model, read_archive
 from espnet_chunkwise.streaming.loading import EXPORT_SETTINGS
@@ -24,8 +25,8 @@ class _Session:
         options.intra_op_num_threads = torch.get_num_threads()
         # Sessions take turns, and the idle ones' threads would spin against the busy one's.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without VNNI, x86's fastest int8 instruction can overflow.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if not cpu_has_vnni():  # there x86's fastest int8 instruction can overflow
+            options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = onnxruntime.InferenceSession(
             graph,
             options,

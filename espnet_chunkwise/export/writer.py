@@ -120,6 +120,7 @@ def export(stored: StoredModel, path: Path, *, int8: bool = False) -> None:
     if int8:
         from espnet_chunkwise.export.int8 import quantise
 
-        quantise(graphs["encoder"])
+        for graph in graphs.values():
+            quantise(graph)
     members = {f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()}
     stored.write_archive(path, EXPORT_SETTINGS, members)

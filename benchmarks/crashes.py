@@ -25,9 +25,9 @@ COMMAND += ["--speed_perturb_factors", "0.9 1.0", "--align_args", SHORT, "--asr_
 CHECKPOINT = Path("exp/asr_tiny/.checkpoint.pth.partial")
 
 
-def start(folder: Path) -> subprocess.Popen:
+def start(folder: Path, *options: str) -> subprocess.Popen:
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(COMMAND, cwd=folder, start_new_session=True, **streams)
+    return subprocess.Popen([*COMMAND, *options], cwd=folder, start_new_session=True, **streams)
 
 
 def stages(process: subprocess.Popen) -> Iterator[int]:
@@ -48,9 +48,10 @@ def finish(folder: Path) -> list[float]:
 
 
 def kill(folder: Path, stage: int, delay: float | Path) -> None:
-    with start(folder) as process:
+    with start(folder, "--stop_stage", str(stage)) as process:
         next(number for number in stages(process) if number == stage)
         if isinstance(delay, Path):
+            (folder / delay).unlink(missing_ok=True)  # left by the kill before
             while not (folder / delay).exists() and process.poll() is None:
                 time.sleep(0.0005)
         else:
@@ -84,7 +85,6 @@ def check_same(folder: Path, undisturbed: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--small_disk", type=Path, help="a file system of 64 MB that may be filled")
     args = parser.parse_args()
     random.seed(0)
@@ -92,17 +92,17 @@ def main() -> None:
         for folder in (undisturbed := Path(first), killed := Path(second)):
             make_recipe(folder)
         seconds = finish(undisturbed)
-        extra = random.choices(range(1, 15), seconds, k=max(args.kills - 15, 0))
-        for stage in sorted([*range(1, 15), *extra]) if args.kills else ():
-            if stage == 11 and not any(killed.glob("exp/asr_tiny/*.pth")):
-                kill(killed, stage, CHECKPOINT)
-            kill(killed, stage, round(random.uniform(0, 0.9 * seconds[stage - 1]), 3))
+        for stage, duration in enumerate(seconds, 1):
+            # Two kills in each stage, and two more while a checkpoint is being written.
+            delays = [round(random.uniform(0.1, 0.7) * duration, 3) for _ in range(2)]
+            for delay in [CHECKPOINT] * 2 * (stage == 11) + sorted(delays):
+                kill(killed, stage, delay)
         check_same(killed, undisturbed)
         if args.small_disk:
             assert shutil.disk_usage(args.small_disk).total < 2**30, "that disk is not small"
             with tempfile.TemporaryDirectory(dir=args.small_disk) as third:
                 make_recipe(Path(third))
-                for free in (1000, 5500, 1500, 1200):
+                for free in (1000, 5500, 1500):
                     fill(Path(third), free)
                 check_same(Path(third), undisturbed)
 

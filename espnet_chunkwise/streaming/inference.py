@@ -140,6 +140,8 @@ def _load_decoder(args: argparse.Namespace, device: str) -> Any:
 
     defaults = vars(DecodeOptions()) | dict.fromkeys(_STOCK_STREAMING | _STOCK_ONLY)
     given = {key: value for key in defaults if (value := getattr(args, key)) != defaults[key]}
+    if stored.config["asr_task"] == "asr":  # so that one decoding YAML serves every model
+        given = {key: value for key, value in given.items() if key not in _STOCK_STREAMING}
     return StockDecoder(stored, args, given)
 
 

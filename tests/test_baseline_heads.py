@@ -72,6 +72,7 @@ def espnet_config(joiner, encoder, **conf):
     return tiny_config(joiner) | {"encoder": encoder, "encoder_conf": sizes | conf}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joiner", ["chunkwise_aligner", "chat"])
 def test_espnets_conformer_works_under_both_heads(joiner, tmp_path):
     config = espnet_config(joiner, "conformer", rel_pos_type="latest", cnn_module_kernel=5)

@@ -108,7 +108,7 @@ def test_report_counts_overflow_and_refuses_what_cannot_keep_up():
         "a": WordTimes.from_intervals([("ABCDEFGH", 0, 0.05)]),
         "c": WordTimes.from_intervals([("Z", 0, 0.05)]),
     }
-    report = ChunkReport(TargetRule(vocabulary("char"), grid(3), "word_end"))
+    report = ChunkReport(TargetRule(vocabulary("char"), grid(3), "word_end", lambda n: n // 3 * 2))
     left_out = report.add(texts, times, dict.fromkeys(texts, 16000))
     assert "no word times" in left_out["b"] and "other words" in left_out["c"]
     assert (report.labels, report.moved, report.moved_far) == (8, 6, 4)

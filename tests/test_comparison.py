@@ -69,7 +69,9 @@ def train(folder, monkeypatch, jobs_in_process):
     return run
 
 
-@pytest.mark.parametrize("name", STOCK)
+@pytest.mark.parametrize(
+    "name", ["streaming", *(pytest.param(n, marks=pytest.mark.slow) for n in list(STOCK)[1:])]
+)
 def test_a_stock_model_goes_through_the_same_stages(train, name):
     experiment = train(name, STOCK[name])
     row = re.search(r"\|decode/dev.*", (experiment / "RESULTS.md").read_text())[0]
@@ -78,6 +80,7 @@ def test_a_stock_model_goes_through_the_same_stages(train, name):
     assert "meta.yaml" in zipfile.ZipFile(experiment / "model.zip").namelist()
 
 
+@pytest.mark.slow
 def test_espnet_itself_decodes_the_stock_transducer_alike(train, folder):
     from espnet2.bin.asr_transducer_inference import main
 

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stderr
+from pathlib import Path
 from types import ModuleType
 
 from espnet_chunkwise.errors import exit_on_user_error
@@ -47,7 +48,8 @@ def main(arguments: Sequence[str]) -> None:
                 check_settings(options)
         with ExitStack() as training:
             for number, (name, function, purpose) in stages.items():
-                if number == min(stages.keys() & {10, 11}, default=None):
+                is_first = number == min(stages.keys() & {10, 11}, default=None)
+                if is_first and Path(options.dumpdir).exists():  # or the stage stops at once
                     busy = f"{options.experiment}: another run is training in this folder"
                     training.enter_context(exclusive(options.experiment, busy))
                 elif number > 11:

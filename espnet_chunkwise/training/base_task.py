@@ -21,14 +21,14 @@ from espnet2.utils.types import str_or_none
 from torch.multiprocessing import ProcessExitedException
 from torch.utils.data import DataLoader
 
-from espnet_chunkwise.alignment.word_times import read_stored
+from espnet_chunkwise.alignment.word_times import WordTimes, read_stored
 from espnet_chunkwise.atomic import AtomicPath, atomic_file
 from espnet_chunkwise.build import configure
 from espnet_chunkwise.data.audio import open_audio, parse_rate
 from espnet_chunkwise.data.tables import read_lines, read_table, read_yaml
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.errors import exit_on_user_error, located, name_some, require
-from espnet_chunkwise.stamps import exclusive
+from espnet_chunkwise.stamps import digest_path, exclusive
 from espnet_chunkwise.storage import BPE_MODEL, CONFIG
 from espnet_chunkwise.training.augmentation import Augmentation, WordPool
 from espnet_chunkwise.training.finetuning import check_frozen, load_pretrained
@@ -38,7 +38,12 @@ from espnet_chunkwise.training.targets import TargetRule
 from espnet_chunkwise.training.trainer import ChunkwiseTrainer
 
 _MOST_UNKNOWN_SHARE = 0.15
-_read_word_times = lru_cache(maxsize=1)(read_stored)
+
+
+@lru_cache(maxsize=1)
+def _read_word_times(path: Path, version: str) -> dict[str, WordTimes]:
+    """Training and validation share one file, which may have ten million lines."""
+    return read_stored(path)
 
 
 class BaseTask(abs_task.AbsTask):
@@ -250,7 +255,9 @@ class BaseTask(abs_task.AbsTask):
     @classmethod
     def build_preprocess_fn(cls, args: argparse.Namespace, train: bool) -> Preprocessor:
         use_times = cls.needs_word_times(args) and not args.collect_stats
-        word_times = _read_word_times(Path(args.word_times)) if use_times else {}
+        word_times = {}
+        if use_times:
+            word_times = _read_word_times(ctm := Path(args.word_times), digest_path(ctm))
         augmentation = cls.augmentation(args)
         pool = None
         if train and augmentation.splice_probability:

@@ -18,6 +18,7 @@ import psutil
 from espnet_chunkwise import Speech2Text
 from espnet_chunkwise.alignment.word_times import read_stored
 from espnet_chunkwise.data.folder import load_audio, read_folder
+from espnet_chunkwise.evaluation.latency import correct_words
 from espnet_chunkwise.export.writer import export
 from espnet_chunkwise.storage import StoredModel
 from espnet_chunkwise.streaming.transcript import Transcript
@@ -83,26 +84,13 @@ class Bench:
     def times(self) -> None:
         """Against --word_times, over the words that were recognised correctly."""
         reference = read_stored(self.args.word_times)
-        speech2text = Speech2Text.from_pretrained(self.model)
-        grid, errors, latencies = speech2text.runtime.grid, [], []
-        for utterance, found in zip(
-            self.utterances, speech2text.transcribe(self.audio), strict=True
-        ):
-            labels = found.nbest(1)[0].hypothesis.labels
-            starts = [i for i, x in enumerate(labels) if i and found.vocabulary.starts_word(x.id)]
-            last_chunks = [labels[i - 1].chunk for i in (*starts, len(labels))] if labels else []
-            for run in jiwer.process_words(utterance.text, found.text).alignments[0]:
-                for n in range(run.ref_end_idx - run.ref_start_idx if run.type == "equal" else 0):
-                    end, word = (
-                        reference[utterance.id].spans[run.ref_start_idx + n, 1],
-                        run.hyp_start_idx + n,
-                    )
-                    errors.append(abs(found.words[word].end - end))
-                    block = last_chunks[word] * grid.chunk_frames // grid.block_frames
-                    latencies.append((block + 1) * grid.block_samples / RATE - end)
-        for name, values in (("word end error", errors), ("emission latency", latencies)):
-            median, ninetieth = 1000 * np.percentile(values, [50, 90])
-            self.say(f"{name}: median {median:.0f} ms, 90th percentile {ninetieth:.0f} ms")
+        errors = []
+        for utterance, found in zip(self.utterances, self.decode(), strict=True):
+            times = reference[utterance.id]
+            for said, heard in correct_words(times.words, [word.word for word in found.words]):
+                errors.append(abs(found.words[heard].end - times.spans[said, 1]))
+        median, ninetieth = 1000 * np.percentile(errors, [50, 90])
+        self.say(f"word end error: median {median:.0f} ms, 90th percentile {ninetieth:.0f} ms")
 
     def hotwords(self) -> None:
         """The list must hold single words."""

@@ -90,7 +90,7 @@ def main() -> None:
             copies = []
             for number, utterance in enumerate(islice(cycle(utterances), count)):
                 (link := folder / f"{number}").symlink_to(Path(utterance.source).absolute())
-                copies.append(replace(utterance, id=f"u{number:05}", source=str(link)))
+                copies.append(replace(utterance, id=f"u{count}-{number:05}", source=str(link)))
             write_folder(folder, copies)
             timed(f"transcribe, {count} files", CHUNKWISE, "transcribe", args.model, folder)
             flags = ["--data_path_and_name_and_type", f"{folder}/wav.scp,speech,sound"]

@@ -72,14 +72,11 @@ def _draw(comparison: Comparison) -> Figure:
     panels: dict[str, Callable[[Row], tuple[float, float, float] | None]] = {
         f"{comparison.metric}, % (95 % interval)": lambda row: row.rate,
         "real-time factor": lambda row: (_real_time_factor(row),) * 3,
-        "training, CPU minutes": lambda row: row.cost and (row.cost.cpu_seconds / 60,) * 3,
+        "training, minutes": lambda row: row.cost and (row.cost.seconds / 60,) * 3,
         "latency, ms (median to 90 %)": lambda row: (
             row.latency_ms and (row.latency_ms[0], *row.latency_ms)
         ),
     }
-    if any(row.cost and row.cost.cpu_seconds < row.cost.seconds / 2 for row in rows):
-        del panels["training, CPU minutes"]  # a GPU did the work
-        panels["training, minutes"] = lambda row: row.cost and (row.cost.seconds / 60,) * 3
     panels = {title: value for title, value in panels.items() if any(map(value, rows))}
     figure = Figure(figsize=(2.5 + 2.6 * len(panels), 1 + 0.32 * len(rows)), layout="constrained")
     grid: list[Axes] = list(figure.subplots(1, len(panels), sharey=True, squeeze=False)[0])

@@ -20,8 +20,6 @@ type Pair = tuple[list[str], list[str]]
 
 # sclite reads these as alternatives, optional words, comments, tags and so on.
 _SCLITE_SYNTAX = re.compile(r"[%{}()/@;*\\:|\x00-\x1f]")
-# -s: case is folded already, and ids that differ only by case must stay apart.
-SCLITE_OPTIONS = ("-i", "rm", "-e", "utf-8", "-s")
 _SUM_ROW = re.compile(r"\|\s*Sum\s*\|([\d\s]+)\|([\d\s]+)\|")
 
 
@@ -104,20 +102,18 @@ def find_sclite() -> list[str] | None:
     return ["sctk", "sclite"] if shutil.which("sctk") else None
 
 
+def run_sclite(
+    sclite: list[str], folder: Path, report: str, title: str = "hyp.trn"
+) -> subprocess.CompletedProcess[bytes]:
+    """Score the folder's hyp.trn against its ref.trn, with the report on standard output."""
+    files = ["-r", "ref.trn", "trn", "-h", "hyp.trn", "trn", title]
+    # -s: case is folded already, and ids that differ only by case must stay apart.
+    options = ["-i", "rm", "-e", "utf-8", "-s", "-o", report, "stdout"]
+    return subprocess.run([*sclite, *files, *options], cwd=folder, capture_output=True)
+
+
 def _count_with_sclite(sclite: list[str], folder: Path, pairs: Sequence[Pair]) -> ErrorCounts:
-    options = [
-        "-r",
-        "ref.trn",
-        "trn",
-        "-h",
-        "hyp.trn",
-        "trn",
-        *SCLITE_OPTIONS,
-        "-o",
-        "all",
-        "stdout",
-    ]
-    result = subprocess.run([*sclite, *options], cwd=folder, capture_output=True)
+    result = run_sclite(sclite, folder, "all")
     (folder / "result.txt").write_bytes(result.stdout)
     rows = _SUM_ROW.findall(result.stdout.decode(errors="replace"))
     if result.returncode or not rows:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from espnet_chunkwise.evaluation.scoring import SCLITE_OPTIONS, count_with_jiwer, find_sclite
+from espnet_chunkwise.evaluation.scoring import count_with_jiwer, find_sclite, run_sclite
 
 _RESAMPLES = 2000
 _STATISTICS = re.compile(
@@ -47,11 +47,8 @@ def matched_pairs_p(first: Path, second: Path) -> float | None:
     sc_stats = ["sctk", "sc_stats"] if len(sclite) == 2 else beside
     if not (len(sclite) == 2 or Path(beside[0]).exists()):
         return None
-    alignments = b""
-    for title, folder in (("first", first), ("second", second)):
-        files = ["-r", "ref.trn", "trn", "-h", "hyp.trn", "trn", title]
-        command = [*sclite, *files, *SCLITE_OPTIONS, "-o", "sgml", "stdout"]
-        alignments += subprocess.run(command, cwd=folder, capture_output=True).stdout
+    systems = (("first", first), ("second", second))
+    alignments = b"".join(run_sclite(sclite, path, "sgml", title).stdout for title, path in systems)
     with tempfile.TemporaryDirectory() as scratch:
         command = [*sc_stats, "-p", "-t", "mapsswe", "-v", "-n", "-"]
         report = subprocess.run(command, input=alignments, cwd=scratch, capture_output=True).stdout

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import soundfile
 import yaml
 
 from espnet_chunkwise.alignment.matching import VARIANT_NUMBER, letters
 from espnet_chunkwise.alignment.sources import AlignOptions, Found, Outcome, fingerprint
 from espnet_chunkwise.alignment.sources.textgrid import read_textgrid
 from espnet_chunkwise.atomic import atomic_file
+from espnet_chunkwise.data.audio import write_audio
 from espnet_chunkwise.data.folder import Utterance, load_audio
 from espnet_chunkwise.data.tables import read_lines, read_table, write_table
 from espnet_chunkwise.data.words import timed_words
@@ -102,7 +102,7 @@ def _write_corpus(utterances: Sequence[Utterance], folder: Path) -> None:
             continue
         stem = folder / "audio" / f"s{speakers[utterance.speaker]}" / str(numbers[utterance.id])
         stem.parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(stem.with_suffix(".wav"), samples, _RATE, subtype="PCM_16")
+        write_audio(stem.with_suffix(".wav"), samples, _RATE)
         stem.with_suffix(".lab").write_text(" ".join(_mfa_words(utterance.text)), encoding="utf-8")
     for key, reason in failures.items():
         require(len(failures) < len(utterances), f"no utterance has usable audio; {key}: {reason}")

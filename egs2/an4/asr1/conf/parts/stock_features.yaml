@@ -6,6 +6,6 @@ frontend_conf:
     hop_length: 160
 specaug_conf:
     apply_time_warp: false
-# At our models' rate, 0.003, the stock transducer never starts to use the audio.
+# With our models' rate and CTC weight, the stock transducer never starts to use the audio.
 scheduler_conf:
     max_lr: 0.001

@@ -37,6 +37,8 @@ CTC = {
     "encoder": "conformer",
     "encoder_conf": SIZES | {"output_size": 16, "cnn_module_kernel": 7, "rel_pos_type": "latest"},
     "optim_conf": {"lr": 0.01},
+    # Python 3.13 has no wheel of editdistance.
+    "model_conf": dict.fromkeys(["report_cer", "report_wer"], sys.version_info < (3, 13)),
 }
 STOCK = {
     "streaming": TRANSDUCER
@@ -44,7 +46,7 @@ STOCK = {
         "encoder_conf": TRANSDUCER["encoder_conf"] | {"main_conf": {"dynamic_chunk_training": True}}
     },
     "offline": TRANSDUCER,
-    "ctc": CTC | {"model_conf": {"ctc_weight": 1.0}},
+    "ctc": CTC | {"model_conf": CTC["model_conf"] | {"ctc_weight": 1.0}},
     "attention": CTC | {"decoder": "transformer", "decoder_conf": SIZES},
 }
 

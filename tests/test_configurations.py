@@ -73,3 +73,12 @@ def test_a_yaml_overlays_its_bases(tmp_path):
         read_config(tmp_path / "loop.yaml")
     with pytest.raises(UserError, match="line 2 gives max_epoch a second time"):
         read_config(tmp_path / "twice.yaml")
+
+
+def test_a_stock_model_that_would_need_editdistance_after_an_epoch_says_so_first(monkeypatch):
+    monkeypatch.setattr("espnet_chunkwise.baselines.stock_task.find_spec", lambda name: None)
+    task, args = parse(ROOT / "egs2/an4/asr1/conf/train_stock_attention.yaml", 100)
+    task.check(args)
+    args.model_conf["report_wer"] = True
+    with pytest.raises(UserError, match="pip install editdistance"):
+        task.check(args)

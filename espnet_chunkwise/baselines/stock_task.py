@@ -3,6 +3,8 @@
 import argparse
 import copy
 import logging
+import sys
+from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
@@ -10,7 +12,7 @@ import torch
 from espnet2.tasks.abs_task import AbsTask
 from typeguard import TypeCheckError
 
-from espnet_chunkwise.errors import UserError, located
+from espnet_chunkwise.errors import UserError, located, require
 from espnet_chunkwise.training.base_task import BaseTask
 from espnet_chunkwise.training.features import FeatureAugmentation
 
@@ -43,6 +45,12 @@ class StockTask(BaseTask):
             model = cls.stock.build_model(settings)
         except (TypeError, ValueError, KeyError, AssertionError, TypeCheckError) as error:
             raise UserError(f"ESPnet cannot build this model: {error}") from None
+        reports = ("error_calculator", "report_cer", "report_wer")
+        require(
+            bool(find_spec("editdistance")) or not any(getattr(model, n, None) for n in reports),
+            f"ESPnet validates with editdistance: run `{sys.executable} -m pip install "
+            "editdistance`, or set report_cer and report_wer to false in model_conf",
+        )
         model.specaug = FeatureAugmentation(cls.augmentation(args).frequency_warp, model.specaug)
         # ESPnet keeps features out of mixed precision on a GPU only.
         model._extract_feats = torch.autocast("cpu", enabled=False)(model._extract_feats)

@@ -14,10 +14,11 @@ from espnet_chunkwise.errors import UserError, located, require
 from espnet_chunkwise.joiners import JOINERS
 from espnet_chunkwise.model import ChunkwiseModel
 from espnet_chunkwise.predictor import LSTMPredictor
+from espnet_chunkwise.pretrained.frontend import PretrainedFrontend
 
 # YAML key -> name -> class. The first name of each is the default.
 REGISTRY: dict[str, Mapping[str, type]] = {
-    "frontend": {"default": LogMel},
+    "frontend": {"default": LogMel, "huggingface": PretrainedFrontend},
     "normalize": {"global_mvn": GlobalNorm},
     "encoder": {"chunkwise_conformer": ConformerEncoder, **ESPNET_ENCODERS},
     "decoder": {"rnn": LSTMPredictor},

@@ -7,6 +7,7 @@ import torch
 from espnet2.train.abs_espnet_model import AbsESPnetModel
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 from espnet_chunkwise.alignment.chunks import ChunkGrid
 from espnet_chunkwise.alignment.ctc_spans import ctc_chunks
@@ -17,6 +18,7 @@ from espnet_chunkwise.errors import UserError, require
 from espnet_chunkwise.evaluation.validation import validation_rates
 from espnet_chunkwise.joiners.base import Joiner, Targets, at_least_float32
 from espnet_chunkwise.predictor import LSTMPredictor
+from espnet_chunkwise.pretrained.frontend import PretrainedFrontend
 from espnet_chunkwise.search.beam_search import BeamSearch
 from espnet_chunkwise.search.beams import Hypothesis
 from espnet_chunkwise.search.ctc import CtcSearch
@@ -30,7 +32,7 @@ class ChunkwiseModel(AbsESPnetModel):
     def __init__(
         self,
         vocabulary: Vocabulary,
-        frontend: LogMel,
+        frontend: LogMel | PretrainedFrontend,
         normalize: GlobalNorm,
         encoder: Encoder,
         decoder: LSTMPredictor | None,
@@ -103,6 +105,19 @@ class ChunkwiseModel(AbsESPnetModel):
     def needs_times(self) -> bool:
         return self.joiner is not None and self.joiner.targets == "word_times"
 
+    @property
+    def pretrained(self) -> PretrainedFrontend | None:
+        return self.frontend if isinstance(self.frontend, PretrainedFrontend) else None
+
+    @property
+    def why_offline(self) -> str | None:
+        """None for a model that can stream."""
+        if self.pretrained:
+            return f"its front end, {self.pretrained.name}, reads the whole utterance"
+        if self.encoder.chunk_frames is None:
+            return "its encoder attends to the whole utterance (encoder_conf.chunk_size is null)"
+        return None
+
     def head(self) -> tuple[LSTMPredictor, Joiner]:
         if self.decoder is None or self.joiner is None:
             raise UserError("this model has no joiner: it decodes by CTC alone")
@@ -113,13 +128,22 @@ class ChunkwiseModel(AbsESPnetModel):
         padded = [self.grid.padded_samples(length) for length in speech_lengths]
         frame_counts = [length // self.grid.frame_samples for length in padded]
         lengths = torch.tensor(speech_lengths, device=speech.device)
-        is_padding = torch.arange(speech.size(1), device=speech.device) >= lengths[:, None]
-        speech = speech.masked_fill(is_padding, 0)
-        speech = F.pad(speech, (self.context_samples, max(padded) - speech.size(1)))
-        features = self.normalize(self.frontend(speech))
+        if self.pretrained:
+            rows = [self.normalize(row) for row in self._utterance_features(speech, speech_lengths)]
+            features, factor = pad_sequence(rows, batch_first=True), self.encoder.factor
+            padding = (0, 0, factor - 1, max(frame_counts) * factor - features.size(1))
+            features = F.pad(features, padding)
+        else:
+            is_padding = torch.arange(speech.size(1), device=speech.device) >= lengths[:, None]
+            speech = speech.masked_fill(is_padding, 0)
+            speech = F.pad(speech, (self.context_samples, max(padded) - speech.size(1)))
+            features = self.normalize(self.frontend(speech))
         if self.training and self.augment_features is not None:
             features, _ = self.augment_features(features, lengths // self.frontend.hop_samples)
         return self.encoder(features, lengths.new_tensor(frame_counts)), frame_counts
+
+    def _utterance_features(self, speech: Tensor, lengths: Sequence[int]) -> list[Tensor]:
+        return [self.frontend(row[:length]) for row, length in zip(speech, lengths, strict=True)]
 
     def step(self, samples: Tensor, state: EncoderState) -> tuple[Encoded, EncoderState]:
         """Encode the next blocks of each stream, given with `context_samples` in front."""
@@ -194,7 +218,14 @@ class ChunkwiseModel(AbsESPnetModel):
     def collect_feats(
         self, speech: Tensor, speech_lengths: Tensor, **unused: object
     ) -> dict[str, Tensor]:
-        hop = self.frontend.hop_samples
-        features = self.frontend(F.pad(speech, (self.frontend.window_samples - hop, hop)))
+        if self.pretrained:
+            self.pretrained.eval()  # so that it stores them
+            rows = self._utterance_features(speech, speech_lengths.tolist())
+            features = pad_sequence(rows, batch_first=True)
+            counts = speech_lengths.new_tensor([len(row) for row in rows])
+        else:
+            hop = self.frontend.hop_samples
+            features = self.frontend(F.pad(speech, (self.frontend.window_samples - hop, hop)))
+            counts = speech_lengths // hop
         # float64, because ESPnet sums squares over the corpus in the type it is given.
-        return {"feats": features.double(), "feats_lengths": speech_lengths // hop}
+        return {"feats": features.double(), "feats_lengths": counts}

@@ -11,3 +11,7 @@ def cpu_has_bfloat16() -> bool:
 def cpu_has_vnni() -> bool:
     """Whether the CPU sums int8 products in 32 bits."""
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
+
+
+def bfloat16_where_native(device: str) -> torch.autocast:
+    return torch.autocast(device, torch.bfloat16, device != "cpu" or cpu_has_bfloat16())

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from espnet_chunkwise.data.tables import read_yaml
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.errors import UserError, located, name_some, require
 from espnet_chunkwise.model import ChunkwiseModel
+from espnet_chunkwise.pretrained.network import Network
 from espnet_chunkwise.weights import check_weights, load_weights
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS, BPE_MODEL = "config.yaml", "model.pth", "bpe.model"
+CONFIG, WEIGHTS, BPE_MODEL, FRONTEND = "config.yaml", "model.pth", "bpe.model", "frontend.pth"
 AVERAGED_WEIGHTS = "valid.acc.ave.pth"
 _AVERAGED_BY_LOSS = "valid.loss.ave.pth"  # a stock transducer or CTC model reports no accuracy
 _MODEL_KEYS = ("chunkwise_format", "token_list", "token_type", "model_conf")
@@ -56,7 +57,12 @@ def model_config(config: dict[str, Any]) -> dict[str, Any]:
     keys = [*_MODEL_KEYS, *REGISTRY, *(f"{key}_conf" for key in REGISTRY)]
     missing = [key for key in keys if key not in config]
     require(not missing, f"its configuration lacks {name_some(missing)}")
-    return {key: config[key] for key in keys} | {"normalize_conf": {}}
+    kept: dict[str, Any] = {key: config[key] for key in keys} | {"normalize_conf": {}}
+    if config["frontend"] == "huggingface":
+        name = Path(config["frontend_conf"]["model"])
+        if name.is_absolute() or ".." in name.parts:
+            kept["frontend_conf"] = config["frontend_conf"] | {"model": name.name}
+    return kept
 
 
 def outline_model(config: dict[str, Any], bpe_model: bytes | None) -> ChunkwiseModel:
@@ -96,13 +102,17 @@ class StoredModel:
     config: dict[str, Any]
     bpe_model: bytes | None
     weights: bytes
+    frontend: bytes | None = None
+    """A pretrained front end's network."""
 
     @classmethod
     def open(cls, path: Path) -> "StoredModel":
         """Read an experiment folder or a pack."""
         if not path.is_dir():
             config, bpe_model, [weights] = read_archive(path, CONFIG, [WEIGHTS])
-            return cls(path, config, bpe_model, weights)
+            if config.get("frontend") != "huggingface":
+                return cls(path, config, bpe_model, weights)
+            return cls(path, config, bpe_model, weights, *read_archive(path, CONFIG, [FRONTEND])[2])
         require((path / CONFIG).exists(), f"{path}: not an experiment folder (no {CONFIG})")
         require(
             averaged_weights(path).exists(),
@@ -112,27 +122,33 @@ class StoredModel:
 
     @classmethod
     def from_files(cls, config_path: Path, weights_path: Path) -> "StoredModel":
-        config, pieces = read_yaml(config_path), config_path.with_name(BPE_MODEL)
-        bpe_model = pieces.read_bytes() if pieces.exists() else None
-        return cls(weights_path, config, bpe_model, weights_path.read_bytes())
+        config = read_yaml(config_path)
+        bpe_model, frontend = (
+            path.read_bytes() if path.exists() else None
+            for path in map(config_path.with_name, (BPE_MODEL, FRONTEND))
+        )
+        return cls(weights_path, config, bpe_model, weights_path.read_bytes(), frontend)
 
     def load(self) -> ChunkwiseModel:
         """The model on the CPU in evaluation mode, with exactly the stored weights."""
         with located(self.origin):
             model, weights = outline_model(self.config, self.bpe_model), load_weights(self.weights)
             check_weights(model.state_dict(), weights)
+            if model.pretrained:
+                require(self.frontend is not None, f"its {FRONTEND} is missing")
+                model.pretrained.attach(Network.from_bytes(self.frontend or b""))
         model.load_state_dict(weights, assign=True)
         return model.float().eval().requires_grad_(False)
 
     def write_pack(self, path: Path) -> None:
         self.load()  # a pack that would not open must not be written
-        self.write_archive(path, CONFIG, {WEIGHTS: self.weights})
+        self.write_archive(path, CONFIG, {WEIGHTS: self.weights, FRONTEND: self.frontend})
 
-    def write_archive(self, path: Path, settings: str, members: dict[str, bytes]) -> None:
+    def write_archive(self, path: Path, settings: str, members: Mapping[str, bytes | None]) -> None:
         with atomic_file(path, "wb") as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr(
                 settings, yaml.safe_dump(model_config(self.config), allow_unicode=True)
             )
-            for name, content in (members | {BPE_MODEL: self.bpe_model}).items():
+            for name, content in {**members, BPE_MODEL: self.bpe_model}.items():
                 if content:
                     archive.writestr(name, content)

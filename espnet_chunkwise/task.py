@@ -9,14 +9,14 @@ import torch
 from espnet2.asr.specaug.specaug import SpecAug
 from espnet2.tasks.asr_transducer import ASRTransducerTask, specaug_choices
 from espnet2.train.class_choices import ClassChoices
-from espnet2.utils.types import str2bool
+from espnet2.utils.types import str2bool, str_or_none
 
 from espnet_chunkwise.alignment.word_times import stored_source
 from espnet_chunkwise.build import REGISTRY, build_model, complete_sections, with_defaults
 from espnet_chunkwise.encoder.block import ConformerBlock
 from espnet_chunkwise.errors import UserError, located, require
 from espnet_chunkwise.model import DEFAULT_DELAY_MS, ChunkwiseModel
-from espnet_chunkwise.storage import FORMAT_VERSION, model_config
+from espnet_chunkwise.storage import FORMAT_VERSION, FRONTEND, model_config
 from espnet_chunkwise.training.augmentation import Augmentation
 from espnet_chunkwise.training.base_task import BaseTask
 from espnet_chunkwise.training.features import FeatureAugmentation
@@ -47,6 +47,11 @@ class ChunkwiseASRTask(BaseTask, ASRTransducerTask):
             default=False,
             help="Train the encoder's layers with torch.compile, which needs a C++ compiler",
         )
+        parser.add_argument(
+            "--feature_dir",
+            type=str_or_none,
+            help="Where --collect_stats stores a pretrained front end's features for training",
+        )
 
     @classmethod
     def get_default_config(cls) -> dict[str, Any]:
@@ -72,6 +77,13 @@ class ChunkwiseASRTask(BaseTask, ASRTransducerTask):
         return TargetRule.of(cls.outline(args))
 
     @classmethod
+    def companions(cls, args: argparse.Namespace) -> dict[str, bytes]:
+        files = super().companions(args)
+        if not args.collect_stats and (frontend := cls.outline(args).pretrained):
+            files[FRONTEND] = frontend.network.to_bytes()
+        return files
+
+    @classmethod
     def assemble(cls, args: argparse.Namespace) -> ChunkwiseModel:
         args.chunkwise_format = FORMAT_VERSION
         vocabulary, augmentation = cls.vocabulary(args), cls.augmentation(args)
@@ -83,6 +95,13 @@ class ChunkwiseASRTask(BaseTask, ASRTransducerTask):
                         args.model_conf["delay_ms"] = 0  # those times are late already
         model = build_model(vars(args), vocabulary)
         vars(args).update(complete_sections(vars(args)))
+        if model.pretrained:
+            args.frontend_conf["measured"] = dict(model.pretrained.measured)
+            model.pretrained.feature_dir = args.feature_dir and Path(args.feature_dir)
+            require(
+                not augmentation.frequency_warp,
+                "augment_conf.frequency_warp needs log-mel features, not a pretrained front end's",
+            )
         require(
             not (model.translation and augmentation.splice_probability),
             "augment_conf.splice_probability needs words in spoken order, not a translation",

@@ -11,3 +11,5 @@ encoder_conf:
     rel_pos_type: latest
 model_conf:
     ctc_weight: 1.0
+    report_cer: false
+    report_wer: false

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from espnet_chunkwise.encoder.attention import Layout, rotations
 from espnet_chunkwise.encoder.base import Encoded, Encoder, EncoderState
 from espnet_chunkwise.encoder.block import ConformerBlock
-from espnet_chunkwise.encoder.subsampling import Subsampling
+from espnet_chunkwise.encoder.subsampling import Stacking, Subsampling
 from espnet_chunkwise.errors import require
 
 
@@ -54,7 +54,12 @@ class ConformerEncoder(Encoder):
         self.chunk_frames = chunk_size
         self.left_context = left_context if chunk_size else 0
         self.convolution_context = (cnn_module_kernel - 1) // (1 if chunk_size else 2)
-        self.subsampling = Subsampling(input_size, output_size, subsampling, subsampling_channels)
+        require(subsampling in (1, 2, 4, 8), f"subsampling must be 1, 2, 4 or 8, not {subsampling}")
+        self.subsampling = (
+            Stacking(input_size, output_size, subsampling)
+            if subsampling < 4
+            else Subsampling(input_size, output_size, subsampling, subsampling_channels)
+        )
         self.blocks = nn.ModuleList(
             ConformerBlock(output_size, self.heads, linear_units, cnn_module_kernel, dropout_rate)
             for _ in range(num_blocks)

@@ -1,9 +1,7 @@
-"""Strided convolutions from feature frames to encoder frames."""
+"""From feature frames to encoder frames."""
 
 import torch
 from torch import Tensor, nn
-
-from espnet_chunkwise.errors import require
 
 
 class Subsampling(nn.Module):
@@ -15,7 +13,6 @@ class Subsampling(nn.Module):
 
     def __init__(self, input_size: int, output_size: int, factor: int, channels: int):
         super().__init__()
-        require(factor in (4, 8), f"subsampling must be 4 or 8, not {factor}")
         self.factor = factor
 
         def halve(inputs: int, groups: int = 1) -> nn.Conv2d:
@@ -37,3 +34,15 @@ class Subsampling(nn.Module):
         features = features.to(next(self.convolutions.parameters()).dtype)
         maps = self.convolutions(features.unsqueeze(-1).permute(0, 3, 1, 2))
         return self.output(maps.permute(0, 2, 3, 1).flatten(2))
+
+
+class Stacking(nn.Linear):
+    """1x or 2x, for the frames of a pretrained front end, which have no frequency axis."""
+
+    def __init__(self, input_size: int, output_size: int, factor: int):
+        super().__init__(input_size * factor, output_size)
+        self.factor = factor
+
+    def forward(self, features: Tensor) -> Tensor:
+        own = features[:, self.factor - 1 :].to(self.weight.dtype)
+        return super().forward(own.unflatten(1, (-1, self.factor)).flatten(2))

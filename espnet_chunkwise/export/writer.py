@@ -110,8 +110,8 @@ def export(stored: StoredModel, path: Path, *, int8: bool = False) -> None:
         import_extra(module, "onnx")
     model = stored.load()
     require(
-        model.encoder.chunk_frames is not None,
-        f"{stored.origin}: only streaming models can be exported, and this one has full context",
+        model.why_offline is None,
+        f"{stored.origin}: only streaming models can be exported, but {model.why_offline}",
     )
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)

@@ -110,7 +110,14 @@ class TrainingRun:
     @property
     def _features(self) -> dict[str, object]:
         stock = {} if self.task.name == "chunkwise" else {"stock": self.settings.frontend}
-        return self.settings.frontend_conf | stock
+        return self.settings.frontend_conf | stock | self._pretrained
+
+    @cached_property
+    def _pretrained(self) -> dict[str, object]:
+        """What names a pretrained front end's weights, if there is one."""
+        if self.task.name != "chunkwise" or self.settings.frontend != "huggingface":
+            return {}
+        return {"weights": self.outline().pretrained.measured["digest"]}
 
     @property
     def stats_dir(self) -> Path:
@@ -132,6 +139,8 @@ class TrainingRun:
         arguments += ["--token_list", str(tokens / TOKENS)]
         if self.options.token_type == "bpe":
             arguments += ["--bpemodel", str(tokens / PIECES)]
+        if self._pretrained and not self.settings.feature_dir:
+            arguments += ["--feature_dir", str(Path(self.options.dumpdir, "features"))]
         for side, dump in self.dumps.items():
             for stream in ("wav.scp,speech,sound", "text,text,text"):
                 arguments += [f"--{side}_data_path_and_name_and_type", f"{dump}/{stream}"]
@@ -143,16 +152,18 @@ class TrainingRun:
         def build(draft: Path) -> None:
             keys = {side: list(read_table(dump / "wav.scp")) for side, dump in self.dumps.items()}
             most = min(self.options.nj, len(keys["valid"]))
-            count = len(split_keys(keys["train"], most, _LEAST_PER_STATS_JOB))
+            gpus = int(bool(self._pretrained and self.options.ngpu))
+            count = 1 if gpus else len(split_keys(keys["train"], most, _LEAST_PER_STATS_JOB))
             parts = [draft / "logdir" / f"stats.{index + 1}" for index in range(count)]
             jobs = []
             for index, part in enumerate(parts):
                 extra: list[object] = ["--collect_stats", "true", "--output_dir", part]
+                extra += ["--ngpu", gpus]
                 for side in SIDES:
                     write_table(part / f"{side}.keys", dict.fromkeys(keys[side][index::count], "-"))
                     extra += [f"--{side}_shape_file", part / f"{side}.keys"]
                 jobs.append(Job(_TRAIN_MODULE, [*arguments, *extra], Path(f"{part}.log")))
-            run_jobs(jobs, "train_cmd")
+            run_jobs(jobs, "cuda_cmd" if gpus else "train_cmd", gpus=gpus)
             aggregate_stats_dirs(parts, draft, log_level="WARNING", skip_sum_stats=False)
 
         inputs = [*self.dumps.values(), self.options.token_dir]

@@ -64,6 +64,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--ngpu", type=int, choices=(0, 1), default=0)
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--batch_size", type=int, default=64, help="the most in a batch [64]")
+    parser.add_argument(
+        "--feature_dir", type=Path, help="store a pretrained front end's features, and reuse them"
+    )
     for name, kind in (_STOCK_STREAMING | _STOCK_ONLY).items():
         parser.add_argument(f"--{name}", type=kind, metavar="X", help="for stock models")
     levels = list(logging.getLevelNamesMapping())
@@ -102,6 +105,8 @@ class _Decoder:
         )
         foreign = [name for name in _STOCK_ONLY if getattr(args, name)]
         require(not foreign, f"{name_some(foreign)} is for stock models; see --help")
+        if runtime.model.pretrained:
+            runtime.model.pretrained.feature_dir = args.feature_dir
         self.speech2text = Speech2Text(runtime, **DecodeOptions.given_in(args))
         self.vocabulary, self.parameter_count = runtime.vocabulary, runtime.parameter_count
         self.args = args

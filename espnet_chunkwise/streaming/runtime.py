@@ -54,8 +54,10 @@ class TorchRuntime:
                 part.to(self.dtype)
         self.vocabulary = model.vocabulary
         self.grid = model.grid
-        self.can_stream = model.encoder.chunk_frames is not None
+        self.can_stream = model.why_offline is None
         self.parameter_count = sum(weight.numel() for weight in model.parameters())
+        if model.pretrained:
+            self.parameter_count += model.pretrained.measured["parameters"]
         self.head: tuple[Predicting, Joining] | None = None
         if model.joiner is not None and model.decoder is not None:
             self.head = (prepack(SteppingPredictor(model.decoder)), model.joiner)

@@ -127,11 +127,8 @@ class Speech2Text:
 
     def stream(self, sample_rate: int | None = None) -> Stream:
         """Start a stream of audio at `sample_rate`, by default the model's."""
-        require(
-            self.runtime.can_stream,
-            "this model cannot stream: its encoder attends to the whole utterance "
-            "(encoder_conf.chunk_size is null)",
-        )
+        reason = self.runtime.model.why_offline
+        require(reason is None, f"this model cannot stream: {reason}")
         rate = self.sample_rate if sample_rate is None else sample_rate
         return Stream(self.runtime, self._segmenter(), rate, self.advance)
 

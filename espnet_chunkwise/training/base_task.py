@@ -32,12 +32,15 @@ from espnet_chunkwise.stamps import digest_path, exclusive
 from espnet_chunkwise.storage import BPE_MODEL, CONFIG
 from espnet_chunkwise.training.augmentation import Augmentation, WordPool
 from espnet_chunkwise.training.finetuning import check_frozen, load_pretrained
+from espnet_chunkwise.training.muon import Muon
 from espnet_chunkwise.training.preprocessor import Preprocessor
 from espnet_chunkwise.training.settings import check_optimiser, parse_checked
 from espnet_chunkwise.training.targets import TargetRule
 from espnet_chunkwise.training.trainer import ChunkwiseTrainer
 
 _MOST_UNKNOWN_SHARE = 0.15
+
+abs_task.optim_classes.setdefault("muon", Muon)
 
 
 @lru_cache(maxsize=1)
@@ -196,11 +199,15 @@ class BaseTask(abs_task.AbsTask):
         )
 
     @classmethod
+    def companions(cls, args: argparse.Namespace) -> dict[str, bytes]:
+        """The files to keep beside the weights, so that the experiment opens from anywhere."""
+        return {BPE_MODEL: Path(args.bpemodel).read_bytes()} if args.token_type == "bpe" else {}
+
+    @classmethod
     def main_worker(cls, args: argparse.Namespace) -> None:
-        if args.token_type == "bpe" and not args.dist_rank:
-            # Beside the weights, the experiment folder opens from anywhere.
-            with atomic_file(Path(args.output_dir) / BPE_MODEL, "wb") as file:
-                file.write(Path(args.bpemodel).read_bytes())
+        for name, content in () if args.dist_rank else cls.companions(args).items():
+            with atomic_file(Path(args.output_dir) / name, "wb") as file:
+                file.write(content)
 
         def load(model: torch.nn.Module, init_param: str, **unused: object) -> None:
             load_pretrained(model, init_param, args, partial(cls.vocabulary_weights, args))

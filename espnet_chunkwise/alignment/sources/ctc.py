@@ -53,7 +53,7 @@ class OwnEmitter:
         require(any(self.model.ctc_weights.values()), f"{path}: the model has no CTC head")
         self.sample_rate = self.model.grid.sample_rate
         self.frame_seconds = self.model.grid.frame_samples / self.sample_rate
-        self.causal = self.model.encoder.chunk_frames is not None
+        self.causal = self.model.why_offline is None
 
     def log_probs(self, batch: Sequence[np.ndarray]) -> list[Tensor]:
         speech = torch.from_numpy(pad_batch(batch)).to(self.device)

@@ -9,17 +9,16 @@ from torch import Tensor
 
 from espnet_chunkwise.alignment.matching import letters
 from espnet_chunkwise.data.words import timed_words
-from espnet_chunkwise.errors import UserError, import_extra, require
-from espnet_chunkwise.precision import cpu_has_bfloat16
+from espnet_chunkwise.errors import UserError, require
+from espnet_chunkwise.precision import bfloat16_where_native
+from espnet_chunkwise.pretrained.network import import_transformers
 
 
 class HuggingFaceEmitter:
     causal = False
 
     def __init__(self, name: str, device: str):
-        transformers = import_extra("transformers", "huggingface")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        transformers = import_transformers()
         try:
             processor = transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False)
             model = transformers.AutoModelForCTC.from_pretrained(name, trust_remote_code=False)
@@ -44,9 +43,7 @@ class HuggingFaceEmitter:
         inputs = self.extractor(
             list(batch), sampling_rate=self.sample_rate, padding=True, return_tensors="pt"
         ).to(self.device)
-        with torch.autocast(
-            self.device, torch.bfloat16, self.device != "cpu" or cpu_has_bfloat16()
-        ):
+        with bfloat16_where_native(self.device):
             logits = self.model(**inputs).logits
         counts = self.model._get_feat_extract_output_lengths(torch.tensor(list(map(len, batch))))
         return [rows[:n].float().log_softmax(-1) for rows, n in zip(logits, counts, strict=True)]

@@ -1,0 +1,1 @@
+"""A Hugging Face speech encoder as a frozen front end."""

@@ -16,16 +16,16 @@ def read_config(path: Path, _users: tuple[Path, ...] = ()) -> dict[str, Any]:
     for name in bases if isinstance(bases, list) else [bases]:
         base = path.parent / str(name)
         require(base.is_file(), f"{path}: its base {base} does not exist")
-        merged = _overlaid(merged, read_config(base, (*_users, path.resolve())))
-    return _overlaid(merged, own)
+        merged = overlaid(merged, read_config(base, (*_users, path.resolve())))
+    return overlaid(merged, own)
 
 
-def _overlaid(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+def overlaid(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
     result = dict(below)
     for key, value in above.items():
         if below.get(key, value) != value:  # another class does not take this one's settings
             result.pop(f"{key}_conf", None)
     for key, value in above.items():
         are_sections = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = _overlaid(result[key], value) if are_sections else value
+        result[key] = overlaid(result[key], value) if are_sections else value
     return result

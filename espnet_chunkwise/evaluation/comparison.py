@@ -45,7 +45,7 @@ class Comparison:
     notes: list[str]
 
 
-def _estimate(value: float, deviations: np.ndarray) -> Estimate:
+def estimate(value: float, deviations: np.ndarray) -> Estimate:
     low, high = 100 * (value + np.percentile(deviations, [2.5, 97.5]))
     return 100 * value, low, high
 
@@ -62,7 +62,7 @@ def _row(
     difference = p_value = latency = None
     if system != baseline:
         gap = rate - load_counts(base).rate
-        difference = _estimate(gap, deviations - resampled_deviations(base))
+        difference = estimate(gap, deviations - resampled_deviations(base))
         p_value = matched_pairs_p(base, scores)
     streams = (system.decoded / EMISSIONS).exists()
     if streams and reference and (seconds := emission_latencies(system.decoded, reference)):
@@ -71,7 +71,7 @@ def _row(
     bleu = system.decoded / TRANSLATION_SCORES
     return Row(
         system=system,
-        rate=_estimate(rate, deviations),
+        rate=estimate(rate, deviations),
         difference=difference,
         p_value=p_value,
         translation=read_translation_scores(bleu) if bleu.exists() else None,
@@ -82,16 +82,21 @@ def _row(
     )
 
 
-def compare(systems: Sequence[System], unit: str | None, word_times: Path | None) -> Comparison:
-    """The first system of each set is its baseline."""
+def metric_of(decoded: Path, unit: str | None = None) -> str:
+    """wer, or cer for a script without spaces."""
     if unit is None:
-        words = read_trn(systems[0].decoded / "score_wer" / "ref.trn").values()
+        words = read_trn(decoded / "score_wer" / "ref.trn").values()
         unspaced = sum(bool(UNSPACED_CHARACTER.search("".join(row))) for row in words)
         unit = "char" if unspaced > len(words) / 2 else "word"
-    metric = "wer" if unit == "word" else "cer"
+    return "wer" if unit == "word" else "cer"
+
+
+def compare(systems: Sequence[System], unit: str | None, word_times: Path | None) -> Comparison:
+    """The first system of each set is its baseline."""
+    metric = metric_of(systems[0].decoded, unit)
     baselines = {system.decoded.name: system for system in reversed(systems)}
     reference = read_stored(word_times) if word_times else None
-    notes = _training_notes(systems)
+    notes = training_notes(systems)
     for name, baseline in baselines.items() if reference is not None else ():
         keys = read_table(baseline.decoded / "text").keys()
         missing = len(keys - (reference or {}).keys())
@@ -110,7 +115,7 @@ def compare(systems: Sequence[System], unit: str | None, word_times: Path | None
     return Comparison(metric.upper(), rows, notes)
 
 
-def _training_notes(systems: Sequence[System]) -> list[str]:
+def training_notes(systems: Sequence[System]) -> list[str]:
     by_experiment = {system.experiment: system for system in systems}
     first, *others = by_experiment.values()
     own, notes = first.training_utterances(), []

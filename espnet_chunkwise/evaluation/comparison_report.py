@@ -23,13 +23,12 @@ _KEY = (
 )
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     return re.sub(r"([\\|*<>\[\]`&])", r"\\\1", text)
 
 
 def _cells(row: Row, metric: str) -> dict[str, str]:
-    """A column is left out where no row has it."""
-    cells = {"system": _as_text(row.system.name), "set": _as_text(row.system.decoded.name)}
+    cells = {"system": as_text(row.system.name), "set": as_text(row.system.decoded.name)}
     cells |= {
         name: f"{row.translation[name]:.1f}" if row.translation else "" for name in ("BLEU", "chrF")
     }
@@ -55,10 +54,10 @@ def _real_time_factor(row: Row) -> float:
     return row.speed.seconds / max(row.speed.audio_seconds, 1e-9)
 
 
-def _table(comparison: Comparison) -> str:
-    rows = [_cells(row, comparison.metric) for row in comparison.rows]
+def markdown_table(rows: list[dict[str, str]]) -> str:
+    """A column is left out where no row has it."""
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
-    rows.insert(0, {name: name for name in columns})
+    rows = [{name: name for name in columns}, *rows]
     widths = {name: max(3, *(len(row[name]) for row in rows)) for name in columns}
     rows.insert(1, {name: "-" * width for name, width in widths.items()})
     return "\n".join(
@@ -100,12 +99,13 @@ def write_report(comparison: Comparison, path: Path) -> str:
     is_ours = path.is_file() and path.read_bytes().startswith(_MARK.encode())
     for existing in filter(Path.exists, (path, picture)):
         require(is_ours, f"{existing} exists and is not from a comparison; choose another -o")
-    table, notes = _table(comparison), [f"Note: {note}" for note in comparison.notes]
+    table = markdown_table([_cells(row, comparison.metric) for row in comparison.rows])
+    notes = [f"Note: {note}" for note in comparison.notes]
     parts = [
         _MARK,
         "# Comparison",
         table,
-        *map(_as_text, notes),
+        *map(as_text, notes),
         _KEY,
         f"![]({quote(picture.name)})",
     ]

@@ -61,7 +61,7 @@ def check_settings(options: Options) -> None:
                 check_weights(ours, theirs)
 
 
-def _align_options(options: Options) -> AlignOptions:
+def align_options_of(options: Options) -> AlignOptions:
     return AlignOptions(
         source=options.align_source,
         origin=options.align_from or None,
@@ -75,7 +75,7 @@ def _align_options(options: Options) -> AlignOptions:
 
 
 def _align_settings(options: Options) -> dict[str, object]:
-    settings = _align_options(options).description()
+    settings = align_options_of(options).description()
     if _trains_ctc(options):
         settings |= {"align_config": options.align_config, "align_args": options.align_args}
     return settings
@@ -86,7 +86,7 @@ def align_words(options: Options) -> None:
     if not (run.needs_word_times or options.align_init):
         print(f"{run.config} needs no word times", file=sys.stderr)
         return
-    align_options, inputs = _align_options(options), list(run.dumps.values())
+    align_options, inputs = align_options_of(options), list(run.dumps.values())
     if _trains_ctc(options):
         ctc = TrainingRun.of_aligner(options)
         ctc.collect_stats()

@@ -93,6 +93,10 @@ class Options:
     inference_tag: str = _option("", "names the decoding folder")
     inference_asr_model: str = _option("", "the weights to decode and pack [the average]")
 
+    study: str = _option("", "a YAML of runs to train and compare, instead of --asr_config")
+    study_runs: str = _option("", "the runs to work on now, in one quoted string [all]")
+    study_times: str = _option("", "a CTM file to measure latency against [made by MFA]")
+
     def __post_init__(self) -> None:
         require(
             1 <= self.stage <= min(self.stop_stage, LAST_STAGE),
@@ -110,7 +114,7 @@ class Options:
         )
         require(self.train_set != self.valid_set, "--train_set and --valid_set must differ")
         require(all(0.5 <= s <= 2 for s in self.speeds), "speeds must be from 0.5 to 2")
-        for name in ("asr_config", "inference_config", "corpus"):
+        for name in ("asr_config", "inference_config", "corpus", "study", "study_times"):
             value = getattr(self, name)
             require(not value or Path(value).exists(), f"--{name} {value}: no such file or folder")
 

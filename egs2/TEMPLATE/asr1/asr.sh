@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The recipe driver. `./run.sh --help` lists the stages and the options; they are defined in
-# espnet_chunkwise/bin/recipe.py and espnet_chunkwise/recipe/options.py.
+# espnet_chunkwise/recipe/stages.py and espnet_chunkwise/recipe/options.py.
 set -euo pipefail
 
 python=

@@ -1,0 +1,1 @@
+../../../../../conf/small/muon.yaml

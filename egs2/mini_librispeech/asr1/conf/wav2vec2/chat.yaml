@@ -1,0 +1,4 @@
+base: common.yaml
+joiner: chat
+joiner_conf:
+    chunk_size: 8

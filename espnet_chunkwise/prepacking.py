@@ -34,7 +34,7 @@ class PackedLinear(nn.Module):
 def prepack[M: nn.Module](module: M) -> M:
     """Replace the large float32 Linear layers in `module`. It can then neither train nor move."""
     for name, child in module.named_children():
-        if not isinstance(child, nn.Linear):
+        if type(child) is not nn.Linear:  # a subclass has a forward of its own
             prepack(child)
         elif (
             torch.backends.mkldnn.is_available()

@@ -16,6 +16,7 @@ from espnet_chunkwise.build import REGISTRY, build_model, complete_sections, wit
 from espnet_chunkwise.encoder.block import ConformerBlock
 from espnet_chunkwise.errors import UserError, located, require
 from espnet_chunkwise.model import DEFAULT_DELAY_MS, ChunkwiseModel
+from espnet_chunkwise.pretrained.network import Network
 from espnet_chunkwise.storage import FORMAT_VERSION, FRONTEND, model_config
 from espnet_chunkwise.training.augmentation import Augmentation
 from espnet_chunkwise.training.base_task import BaseTask
@@ -81,6 +82,7 @@ class ChunkwiseASRTask(BaseTask, ASRTransducerTask):
         files = super().companions(args)
         if not args.collect_stats and (frontend := cls.outline(args).pretrained):
             files[FRONTEND] = frontend.network.to_bytes()
+            frontend.attach(Network.from_bytes(files[FRONTEND]))  # better to fail before training
         return files
 
     @classmethod
@@ -98,6 +100,9 @@ class ChunkwiseASRTask(BaseTask, ASRTransducerTask):
         if model.pretrained:
             args.frontend_conf["measured"] = dict(model.pretrained.measured)
             model.pretrained.feature_dir = args.feature_dir and Path(args.feature_dir)
+            model.pretrained.audio_is_augmented = bool(
+                augmentation.changes_audio or args.rir_scp or args.noise_scp
+            )
             require(
                 not augmentation.frequency_warp,
                 "augment_conf.frequency_warp needs log-mel features, not a pretrained front end's",

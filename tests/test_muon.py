@@ -39,3 +39,11 @@ def test_a_resumed_run_ends_alike():
     run(ours, [optimiser], [2, 3])
     run(resumed, [second], [2, 3])
     assert all(map(torch.equal, ours, resumed))
+
+
+def test_a_step_that_the_loss_scaler_rejects_changes_nothing():
+    ours, scaler = weights(), torch.amp.GradScaler("cpu")
+    scaler.scale(sum(weight.sum() for weight in ours) * torch.inf).backward()
+    scaler.unscale_(optimiser := Muon(ours, fused=True))
+    scaler.step(optimiser)
+    assert all(map(torch.equal, ours, weights()))

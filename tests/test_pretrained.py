@@ -19,6 +19,7 @@ from espnet_chunkwise.errors import UserError
 from espnet_chunkwise.evaluation.results import load_counts
 from espnet_chunkwise.pretrained.frontend import PretrainedFrontend
 from espnet_chunkwise.pretrained.network import Network
+from espnet_chunkwise.streaming.runtime import TorchRuntime
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
 SIZES |= {"intermediate_size": 32}
@@ -28,6 +29,7 @@ WHISPER |= {f"{side}_attention_heads": 2 for side in ("encoder", "decoder")}
 WHISPER |= {"encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
 FAMILIES = {
     "wav2vec2": (WAVEFORM, hf.Wav2Vec2FeatureExtractor()),
+    "data2vec-audio": (WAVEFORM, hf.Wav2Vec2FeatureExtractor()),
     "wavlm": (WAVEFORM, hf.Wav2Vec2FeatureExtractor()),
     "wav2vec2-bert": (SIZES, hf.SeamlessM4TFeatureExtractor()),
     "whisper": (WHISPER, hf.WhisperFeatureExtractor(chunk_length=2)),
@@ -62,8 +64,26 @@ def test_the_features_are_the_networks_own_also_after_storing_it(tmp_path, famil
     assert (found - expected).norm() < 0.05 * expected.norm()  # bfloat16, where the CPU has it
     frontend.attach(Network.from_bytes(frontend.network.to_bytes()))
     assert frontend(torch.from_numpy(samples)).equal(found)
-    assert len(frontend(torch.zeros(5 * RATE))) in (249, 250)  # past Whisper's window
-    assert len(frontend(torch.zeros(10))) == 1
+    with torch.autocast("cpu"):  # as in training
+        assert len(frontend(torch.zeros(10))) == 1
+
+
+def test_long_audio_in_windows_gives_the_frames_of_one_pass(tmp_path, monkeypatch):
+    local = WAVEFORM | {"feat_extract_norm": "layer"}  # with layer 0, a frame sees 100 ms
+    extractor = hf.Wav2Vec2FeatureExtractor(do_normalize=False)
+    monkeypatch.setitem(FAMILIES, "wav2vec2", (local, extractor))
+    save(tmp_path)
+    frontend, samples = PretrainedFrontend(model=str(tmp_path), layer=0), torch.randn(5 * RATE + 7)
+    whole = frontend(samples)
+    monkeypatch.setattr("espnet_chunkwise.pretrained.network._MOST_SECONDS", 1)
+    torch.testing.assert_close(frontend(samples), whole, atol=0.1, rtol=0)
+
+
+def test_a_wide_stacking_layer_survives_prepacking():
+    model = model_of(tiny_config(subsampling=2, output_size=128))
+    speech = torch.randn(1, RATE)
+    expected = model.encode(speech, [RATE])[0].top
+    torch.testing.assert_close(TorchRuntime(model).encode(speech, [RATE])[0].encoded, expected)
 
 
 def test_an_utterances_result_does_not_depend_on_its_batch(tmp_path):
@@ -78,7 +98,7 @@ def test_an_utterances_result_does_not_depend_on_its_batch(tmp_path):
 def test_stored_features_belong_to_their_audio_and_weights(tmp_path):
     def features(samples, training=False):
         frontend = PretrainedFrontend(model=str(tmp_path / "network")).train(training)
-        frontend.feature_dir = tmp_path / "features"
+        frontend.feature_dir, frontend.audio_is_augmented = tmp_path / "features", True
         return frontend(samples)
 
     save(tmp_path / "network")
@@ -118,14 +138,14 @@ def test_a_recipe_computes_features_once_and_its_pack_stands_alone(
     (tmp_path / "asr.yaml").write_text(yaml.safe_dump(config))
     monkeypatch.chdir(tmp_path)
     assert run_stages("--stop_stage", 10) is None
-    run_network = Network.__call__
+    run_network = Network._run
 
     def only_on_silence(network, samples, layer):
         assert not samples.any()
         return run_network(network, samples, layer)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Network, "__call__", only_on_silence)
+        patch.setattr(Network, "_run", only_on_silence)
         assert run_stages("--stage", 11, "--stop_stage", 11) is None
     assert run_stages("--stage", 12) is None
     decoded = Path("exp/asr_tiny/decode/dev")

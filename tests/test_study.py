@@ -63,13 +63,17 @@ def test_a_study_reports_what_is_finished_and_finds_the_delay(study):
     assert 250 < late - early < 550
     assert row("late")["minus early"] and Path("exp/study/dev.png").exists()
 
+    assert study("--study_runs", "late", decodings={"beam": "--beam_size 2"}) is None
+    assert "Not all seeds are scored yet of early" in Path("exp/study/RESULTS.md").read_text()
+    assert "early.0 was trained with another batch_size" in study("--stage", 12, batch_size=4)
+
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"runs": {"a": {"like": "b"}}}, "study.yaml: a: like: no run b"),
         ({"runs": {"../a": {}}}, "may have only letters"),
-        ({"runs": {"a": {"seeds": 0}}}, "seeds must be"),
+        ({"runs": {"a": {"seeds": -1}}}, "seeds must be"),
         ({"runs": {"a": {}, "b": {"joiner_conf": {"bend": 1}}}}, "b.0.yaml: joiner_conf: unknown"),
         ({"references": ["rnnt"]}, "has no run rnnt"),
         ({"decodings": {"a": "--beam 1"}}, "unrecognized arguments"),

@@ -1,4 +1,5 @@
 # Our streaming encoder with 600 ms chunks, and the predictor, sized for a CPU.
+frontend: default
 frontend_conf:
     n_mels: 40
 encoder: chunkwise_conformer

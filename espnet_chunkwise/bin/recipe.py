@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from espnet_chunkwise.errors import exit_on_user_error
 from espnet_chunkwise.recipe.options import parse_options
-from espnet_chunkwise.recipe.stages import STAGES, check_stages, run_stages
+from espnet_chunkwise.recipe.stages import STAGES, check_stages, import_quietly, run_stages
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -13,9 +13,7 @@ def main(arguments: Sequence[str]) -> None:
     with exit_on_user_error():
         options = parse_options(arguments, f"stages:{listing}")
         if options.study:
-            from espnet_chunkwise.study.running import run_study
-
-            return run_study(options)
+            return import_quietly("study.running").run_study(options)
         check_stages(options)
         run_stages(options)
 

@@ -39,7 +39,7 @@ def _cells(row: Row, metric: str) -> dict[str, str]:
         if row.difference
         else "",
         "p": "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}",
-        "RTF": f"{_real_time_factor(row):.4f}",
+        "RTF": "" if row.speed.stored_features else f"{_real_time_factor(row):.4f}",
         "training, min": f"{cost.seconds / 60:.1f}" if cost else "",
         "CPU min": f"{cost.cpu_seconds / 60:.1f}" if cost else "",
         "peak GiB": f"{cost.peak_bytes / 2**30:.1f}" if cost else "",
@@ -70,7 +70,9 @@ def _draw(comparison: Comparison) -> Figure:
     rows = comparison.rows
     panels: dict[str, Callable[[Row], tuple[float, float, float] | None]] = {
         f"{comparison.metric}, % (95 % interval)": lambda row: row.rate,
-        "real-time factor": lambda row: (_real_time_factor(row),) * 3,
+        "real-time factor": lambda row: (
+            None if row.speed.stored_features else (_real_time_factor(row),) * 3
+        ),
         "training, minutes": lambda row: row.cost and (row.cost.seconds / 60,) * 3,
         "latency, ms (median to 90 %)": lambda row: (
             row.latency_ms and (row.latency_ms[0], *row.latency_ms)

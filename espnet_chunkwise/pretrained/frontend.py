@@ -13,6 +13,7 @@ from espnet_chunkwise.atomic import atomic_file
 from espnet_chunkwise.data.audio import parse_rate
 from espnet_chunkwise.errors import UserError, require
 from espnet_chunkwise.pretrained.network import Network
+from espnet_chunkwise.stamps import digest_of
 
 
 class Measured(TypedDict):
@@ -22,6 +23,8 @@ class Measured(TypedDict):
     hop_samples: int
     parameters: int
     digest: str
+    features: str
+    """Names all that the features depend on."""
 
 
 class PretrainedFrontend(nn.Module):
@@ -38,6 +41,7 @@ class PretrainedFrontend(nn.Module):
         super().__init__()
         self.sample_rate, self.name, self.layer = parse_rate(fs), model, layer
         self.feature_dir: Path | None = None
+        self.audio_is_augmented = False  # then it never comes again, and is not worth storing
         self._network: Network | None = None
         if measured is None:
             with torch.device("cpu"):
@@ -48,6 +52,7 @@ class PretrainedFrontend(nn.Module):
                 hop_samples=hop,
                 parameters=network.model.num_parameters(),
                 digest=network.digest,
+                features=digest_of([network.digest, network.extractor.to_dict(), layer])[:16],
             )
             self._check_rate(network)
         self.measured = measured
@@ -80,16 +85,15 @@ class PretrainedFrontend(nn.Module):
         audio, path = samples.float().cpu().numpy(), None
         if self.feature_dir is not None:
             key = hashlib.sha256(np.ascontiguousarray(audio)).hexdigest()[:32]
-            layer = "top" if self.layer is None else self.layer
-            path = self.feature_dir / f"{self.measured['digest']}_{layer}" / key[:2] / f"{key}.npy"
+            path = self.feature_dir / self.measured["features"] / key[:2] / f"{key}.npy"
         if path and path.exists():
             frames = _read(path)
         else:
             self.network.model.to(samples.device)
-            frames = self.network(audio, self.layer)[: -(-len(audio) // self.hop_samples)]
+            frames = self.network(audio, self.layer, self.hop_samples)
             most = torch.finfo(torch.float16).max
             frames = frames.float().clamp(-most, most).half()
-            if path and not self.training:  # augmented audio never comes again
+            if path and not (self.training and self.audio_is_augmented):
                 _write(path, frames)
         return frames.to(samples.device).float()
 

@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 from functools import cached_property, lru_cache
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ from espnet_chunkwise.errors import UserError, import_extra, require
 from espnet_chunkwise.precision import bfloat16_where_native
 
 _LEAST_SECONDS = 0.1  # shorter audio is padded, as it may not fill the network's first window
+_MOST_SECONDS = 40  # longer audio goes in overlapping windows, as attention is quadratic
 # Settings by which a stored configuration could have transformers fetch code.
 _UNSAFE = ("attn_implementation", "experts_implementation", "quantization_config", "auto_map")
 
@@ -45,18 +47,18 @@ class Network:
             model, report = transformers.AutoModel.from_pretrained(
                 name, trust_remote_code=False, output_loading_info=True
             )
-            if model.config.is_encoder_decoder:
-                model = model.get_encoder()
+            encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+            used = set(encoder.parameters())
             # What a checkpoint lacks would be drawn anew by every process.
-            weights = dict(model.named_parameters())
-            for missing in weights.keys() & set(report["missing_keys"]):
-                require(missing == "masked_spec_embed", f"its weights lack {missing}")
-                weights[missing].data.zero_()
-            return cls(model, extractor)
-        except (OSError, ValueError, AttributeError) as error:
+            for key, weight in model.named_parameters():
+                if key in report["missing_keys"] and weight in used:
+                    require(key == "masked_spec_embed", f"its weights lack {key}")
+                    weight.data.zero_()
+            return cls(encoder, extractor)
+        except Exception as error:  # the hub and the weights' readers have no common base
             raise UserError(
                 f"{name} is not a Hugging Face speech encoder that can be loaded: "
-                f"{str(error).splitlines()[0]}"
+                f"{str(error).partition(chr(10))[0]}"
             ) from None
 
     @classmethod
@@ -71,21 +73,21 @@ class Network:
             reading = json.loads(parts["extractor"])
             extractor = getattr(transformers, reading["feature_extractor_type"])
             require(issubclass(extractor, transformers.SequenceFeatureExtractor), "no extractor")
-            module = getattr(transformers.models, parts["family"])
-            model = getattr(getattr(module, f"modeling_{parts['family']}"), parts["class"])
+            module = import_module(f"transformers.models.{parts['module']}")
+            model = getattr(module, parts["class"])
             require(issubclass(model, transformers.PreTrainedModel), "no model")
             model = model.from_pretrained(None, config=config, state_dict=parts["weights"])
             return cls(model, extractor.from_dict(reading))
         except (
             RuntimeError, EOFError, ValueError, LookupError, AttributeError, TypeError, OSError,
-            pickle.UnpicklingError,
+            pickle.UnpicklingError, ImportError,
         ) as error:  # fmt: skip
             raise UserError(f"the front end is damaged ({str(error)[:200]})") from None
 
     def to_bytes(self) -> bytes:
         kind, stored = type(self.model), io.BytesIO()
         parts = {
-            "family": kind.__module__.split(".")[-2],
+            "module": kind.__module__.removeprefix("transformers.models."),
             "class": kind.__name__,
             "config": json.dumps(self.model.config.to_dict() | {"_name_or_path": ""}),
             "extractor": self.extractor.to_json_string(),
@@ -107,22 +109,33 @@ class Network:
         require((layer or 0) <= count, f"layer must be at most {count}, not {layer}")
         # 1.6 s hold a whole number of frames at every usual rate.
         span = self.window or round(1.6 * self.sample_rate)
-        frames = self(np.zeros(span, np.float32), layer)
-        more = self(np.zeros(2 * span, np.float32), layer)
-        added = len(more) - len(frames)
+        frames = self._run(np.zeros(span, np.float32), layer)
+        added = len(frames)
+        if not self.window:
+            added = len(self._run(np.zeros(2 * span, np.float32), layer)) - added
         require(added > 0 and span % added == 0, "its frames do not come at a steady rate")
         return frames.size(1), span // added
 
-    @torch.no_grad()
-    def __call__(self, samples: np.ndarray, layer: int | None) -> Tensor:
+    def __call__(self, samples: np.ndarray, layer: int | None, hop: int) -> Tensor:
         """[frames, size] of one utterance. In a batch, padding would change them."""
-        if self.window and len(samples) > self.window:
-            pieces = np.split(samples, range(self.window, len(samples), self.window))
-            return torch.cat([self(piece, layer) for piece in pieces])
+        window = (self.window or _MOST_SECONDS * self.sample_rate) // hop
+        count = -(-len(samples) // hop)
+        if count <= window:
+            return self._run(samples, layer)[:count]
+        margin, pieces = window // 10, []
+        for first in range(0, count, kept := window - 2 * margin):
+            start = max(first - margin, 0)
+            frames = self._run(samples[start * hop : (start + window) * hop], layer)
+            pieces.append(frames[first - start :][:kept])
+        return torch.cat(pieces)[:count]
+
+    @torch.no_grad()
+    def _run(self, samples: np.ndarray, layer: int | None) -> Tensor:
         shortfall = max(round(_LEAST_SECONDS * self.sample_rate) - len(samples), 0)
-        inputs = self.extractor(
-            np.pad(samples, (0, shortfall)), sampling_rate=self.sample_rate, return_tensors="pt"
-        ).to(self.model.device)
+        with torch.autocast("cpu", enabled=False):
+            inputs = self.extractor(
+                np.pad(samples, (0, shortfall)), sampling_rate=self.sample_rate, return_tensors="pt"
+            ).to(self.model.device)
         with bfloat16_where_native(self.model.device.type):
             output = self.model(**inputs, output_hidden_states=layer is not None)
         return (output.last_hidden_state if layer is None else output.hidden_states[layer])[0]

@@ -39,8 +39,12 @@ def _decode_arguments(options: Options) -> list[str]:
     return [*arguments, *options.words_of("inference_args")]
 
 
+def decoding_settings(options: Options) -> dict[str, object]:
+    return vars(parse_inference(_decode_arguments(options)))
+
+
 def check_settings(options: Options) -> None:
-    parse_inference(_decode_arguments(replace(options, use_lm=False)))  # it may not exist yet
+    decoding_settings(replace(options, use_lm=False))  # it may not exist yet
 
 
 def decode(options: Options) -> None:
@@ -53,7 +57,7 @@ def decode(options: Options) -> None:
     if options.use_lm:
         check_finished(options.lm_experiment, 7)
         current(current(options.lm_experiment, 7) / options.inference_lm, 7)
-    settings = vars(parse_inference(_decode_arguments(options)))
+    settings = decoding_settings(options)
     named = [settings[key] for key in ("config", "hotwords", "lm_file")]
     inputs = [weights, *(Path(name) for name in named if isinstance(name, str | Path))]
     for name in _decoded_sets(options):

@@ -19,6 +19,15 @@ _FREE_SETTINGS = frozenset({
 })  # fmt: skip
 
 
+def changed_settings(folder: Path, settings: Mapping[str, object]) -> list[str]:
+    """Those that the weights in `folder` were trained with another value of."""
+    earlier = Stamp.read(folder)
+    if not (earlier and any(folder.glob("*.pth"))):
+        return []
+    now = Stamp.of(earlier.stage, settings, []).settings
+    return [key for key, value in earlier.settings.items() if now.get(key, value) != value]
+
+
 def resumable_stamp(
     folder: Path, stage: int, settings: Mapping[str, object], inputs: Sequence[Path]
 ) -> Stamp:

@@ -31,14 +31,14 @@ STAGES = {
 }
 
 
-def _module(name: str) -> ModuleType:
+def import_quietly(name: str) -> ModuleType:
     with redirect_stderr(io.StringIO()):  # ESPnet prints a notice about Flash Attention
-        return importlib.import_module(f"espnet_chunkwise.recipe.{name}")
+        return importlib.import_module(f"espnet_chunkwise.{name}")
 
 
 def check_stages(options: Options) -> None:
     for name in dict.fromkeys(STAGES[number][0] for number in options.stages):
-        if check_settings := getattr(_module(name), "check_settings", None):
+        if check_settings := getattr(import_quietly(f"recipe.{name}"), "check_settings", None):
             check_settings(options)
 
 
@@ -54,4 +54,4 @@ def run_stages(options: Options) -> None:
                 training.close()
             now = time.strftime("%Y-%m-%dT%H:%M:%S")
             print(f"{now} stage {number}: {purpose}", file=sys.stderr)
-            getattr(_module(name), function)(options)
+            getattr(import_quietly(f"recipe.{name}"), function)(options)

@@ -37,6 +37,8 @@ class Speed(NamedTuple):
     """From reading the audio to the text, without loading the model."""
     device: str
     parameters: int
+    stored_features: bool = False
+    """Whether the time may leave out a pretrained front end."""
 
     def write(self, folder: Path) -> None:
         write_text(folder / SPEED, json.dumps(self._asdict()))

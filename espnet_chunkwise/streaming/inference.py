@@ -168,5 +168,7 @@ def decode(args: argparse.Namespace) -> None:
     logging.info("decoded %.1f s of audio in %.2f s", seconds, elapsed)
     tables.write(args.output_dir)
     place = "a GPU" if args.ngpu else f"{torch.get_num_threads()} CPU thread(s)"
-    Speed(seconds, elapsed, place, decoder.parameter_count).write(args.output_dir)
+    Speed(seconds, elapsed, place, decoder.parameter_count, bool(args.feature_dir)).write(
+        args.output_dir
+    )
     raise_problems(Path(args.data_path_and_name_and_type[0]), problems)

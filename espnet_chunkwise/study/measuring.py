@@ -31,7 +31,8 @@ class Scores:
     def _deviations(self) -> np.ndarray:
         """[seeds, draws]: from the mean rate, for the same draws of utterances in every run."""
         each = [resampled_deviations(d / f"score_{self.metric}") for d in self.decoded]
-        return np.stack(each) + (self.rates - self.rates.mean())[:, None]
+        bessel = (len(each) / max(len(each) - 1, 1)) ** 0.5  # few seeds understate their spread
+        return np.stack(each) + bessel * (self.rates - self.rates.mean())[:, None]
 
     def _with_seeds_drawn(self, random: np.random.Generator) -> np.ndarray:
         seeds = random.integers(len(self.decoded), size=self._deviations.shape)

@@ -45,7 +45,12 @@ class Plan:
             align_source=source,
             # --align_from belongs to the command's own source.
             align_from=self.options.align_from if source == self.options.align_source else "",
+            align_dictionary=self.options.align_dictionary if source == "mfa" else "",
         )
+
+    def decoding(self, run: Run, seed: int, name: str) -> Options:
+        arguments = f"{self.options.inference_args} {self.decodings[name]}"
+        return replace(self.training(run, seed), inference_tag=name, inference_args=arguments)
 
     def experiment(self, run: Run, seed: int) -> Path:
         return self.folder / f"{run.name}.{seed}"
@@ -67,7 +72,7 @@ def _run(name: str, own: object, shared: dict[str, Any], earlier: dict[str, Run]
     assert isinstance(own, dict)
     like, seeds = own.pop("like", None), own.pop("seeds", 1)
     require(like is None or str(like) in earlier, f"like: no run {like} stands before it")
-    require(type(seeds) is int and 0 < seeds <= 100, f"seeds must be from 1 to 100, not {seeds}")
+    require(type(seeds) is int and 0 <= seeds <= 100, f"seeds must be from 0 to 100, not {seeds}")
     parent = earlier.get(like)
     source = own.pop("align_source", parent and parent.align_source)
     require(source in (None, *SOURCES), f"align_source must be one of {', '.join(SOURCES)}")
@@ -87,9 +92,9 @@ def read_plan(options: Options) -> Plan:
         references = shared.pop("references", None)
         runs: dict[str, Run] = {}
         for name, own in listed.items():
-            if own is not None:  # which takes a base's run out
-                with located(name):
-                    runs[name] = _run(name, own, shared, runs)
+            with located(name):
+                runs[name] = _run(name, {} if own is None else own, shared, runs)
+        runs = {name: run for name, run in runs.items() if run.seeds}
         require(bool(runs), "has no runs")
         references = [*runs][:1] if references is None else references
         require(isinstance(references, list), "references must be a list of runs")

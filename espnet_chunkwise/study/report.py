@@ -12,11 +12,15 @@ from matplotlib.figure import Figure
 from espnet_chunkwise.alignment.word_times import WordTimes, read_stored
 from espnet_chunkwise.atomic import write_text
 from espnet_chunkwise.data.tables import read_table
-from espnet_chunkwise.errors import name_some, require
+from espnet_chunkwise.errors import UserError, name_some, require
 from espnet_chunkwise.evaluation.comparison import metric_of, training_notes
 from espnet_chunkwise.evaluation.comparison_report import as_text, markdown_table
 from espnet_chunkwise.evaluation.figures import save_figure
+from espnet_chunkwise.evaluation.results import METRICS
 from espnet_chunkwise.evaluation.systems import System
+from espnet_chunkwise.recipe.decode_stages import decoding_settings
+from espnet_chunkwise.recipe.options import Options
+from espnet_chunkwise.stamps import Stamp, current
 from espnet_chunkwise.study.measuring import Scores
 from espnet_chunkwise.study.plan import Plan, Run
 from espnet_chunkwise.training.cost import read_cost
@@ -24,7 +28,8 @@ from espnet_chunkwise.training.cost import read_cost
 _KEY = (
     "Error rates are means over the seeds, on {valid} / {test}. The other columns are for {main} "
     "on {test}. Brackets hold paired 95 % intervals, from drawing the utterances and the seeds "
-    "again. Latency runs from the end of a correct word to the end of the chunk that gave it."
+    "again; they need several seeds. Latency runs from the end of a correct word to the end of the "
+    "chunk that gave it."
 )
 
 
@@ -36,13 +41,24 @@ class _Result(NamedTuple):
     latency_ms: tuple[float, float] | None
 
 
+def _is_scored(options: Options, name: str) -> bool:
+    """Whether a set has scores, and they are of today's model, data and decoding settings."""
+    decoded = options.decode_dir / name
+    stamp, wanted = Stamp.read(decoded), Stamp.of(12, decoding_settings(options), [])
+    try:
+        for metric in METRICS:
+            current(current(decoded, 12) / f"score_{metric}", 13)
+    except UserError:
+        return False
+    return stamp is not None and stamp.settings == wanted.settings
+
+
 def _scored(plan: Plan, run: Run, sets: list[str]) -> list[Path]:
-    parts = [Path(decoding, name) for decoding in plan.decodings for name in sets]
-    experiments = (plan.experiment(run, seed) for seed in range(run.seeds))
-    found = [e for e in experiments if all((e / part / "score_cer").exists() for part in parts)]
-    for folder in (experiment / part for experiment in found for part in parts):
-        System(run.name, folder).check_current()
-    return found
+    return [
+        plan.experiment(run, seed)
+        for seed in range(run.seeds)
+        if all(_is_scored(plan.decoding(run, seed, d), n) for d in plan.decodings for n in sets)
+    ]
 
 
 def _cells(plan: Plan, result: _Result, others: Mapping[str, _Result], test: str) -> dict[str, str]:
@@ -54,7 +70,10 @@ def _cells(plan: Plan, result: _Result, others: Mapping[str, _Result], test: str
         cells[decoding] = "{:.1f} / {:.1f}".format(*rates)
     cells["each seed"] = ", ".join(f"{100 * r:.1f}" for r in main.rates) * (run.seeds > 1)
     for name in filter(others.__contains__, plan.references):
-        difference = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*main.minus(others[name].scores))
+        # With one seed, an interval would leave out what is often most of the variation.
+        has_spread = min(len(experiments), len(others[name].experiments)) > 1
+        form = "{:+.1f} [{:+.1f}, {:+.1f}]" if has_spread else "{:+.1f}"
+        difference = form.format(*main.minus(others[name].scores))
         cells[f"minus {name}"] = difference * (name != run.name)
     costs = [cost.cpu_seconds / 60 for cost in map(read_cost, experiments) if cost]
     return cells | {

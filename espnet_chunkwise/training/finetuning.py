@@ -132,7 +132,8 @@ def load_pretrained(
             "those weights anew with --ignore_init_mismatch true",
         )
         before, now = config.get("frontend_conf") or {}, args.frontend_conf
-        changed = [key for key in now if before.get(key, now[key]) != now[key]]
+        # A pretrained front end is known by what was measured of it, wherever it lies.
+        changed = [k for k in now if k != "model" and before.get(k, now[k]) != now[k]]
         require(
             not changed or args.ignore_init_mismatch,
             f"it was trained on other features: frontend_conf differs in {name_some(changed)}",

@@ -17,6 +17,8 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        if getattr(self, "found_inf", False):  # a GradScaler leaves skipping to a fused optimiser
+            return
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for weight in group["params"]:

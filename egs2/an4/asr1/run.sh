@@ -2,10 +2,12 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-# The tag best brings its settings along.
-best=()
+# The tag best and the study bring their settings along.
+implied=()
 if [[ " $* " =~ \ --asr[_-]tag[\ =]best\  ]]; then
-    best=(--asr_config conf/train_best.yaml --align_source mfa --align_dictionary data/dictionary)
+    implied=(--asr_config conf/train_best.yaml --align_source mfa --align_dictionary data/dictionary)
+elif [[ " $* " =~ \ --study[\ =] ]]; then
+    implied=(--align_dictionary data/dictionary)
 fi
 
 exec ./asr.sh \
@@ -15,5 +17,5 @@ exec ./asr.sh \
     --lm_config conf/train_lm.yaml \
     --asr_config conf/train_aligner.yaml \
     --inference_config conf/decode.yaml \
-    "${best[@]}" \
+    "${implied[@]}" \
     "$@"

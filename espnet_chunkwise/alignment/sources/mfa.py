@@ -37,10 +37,10 @@ def find_times(utterances: Sequence[Utterance], options: AlignOptions) -> Found:
         options.origin is None or options.dictionary is not None,
         "a pretrained MFA model needs its pronunciation dictionary: give --dictionary",
     )
-    return "mfa", _outcomes(_find_program(), utterances, options)
+    return "mfa", _outcomes(find_program(), utterances, options)
 
 
-def _find_program() -> Path:
+def find_program() -> Path:
     if program := shutil.which("mfa"):
         return Path(program).absolute()
     require(

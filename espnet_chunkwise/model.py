@@ -130,7 +130,11 @@ class ChunkwiseModel(AbsESPnetModel):
         lengths = torch.tensor(speech_lengths, device=speech.device)
         if self.pretrained:
             rows = [self.normalize(row) for row in self._utterance_features(speech, speech_lengths)]
-            features, factor = pad_sequence(rows, batch_first=True), self.encoder.factor
+            factor = self.encoder.factor
+            if self.training and not self.needs_times:
+                # Stored features would meet the chunks' borders at the same places in every epoch.
+                rows = [_shifted(r, n * factor) for r, n in zip(rows, frame_counts, strict=True)]
+            features = pad_sequence(rows, batch_first=True)
             padding = (0, 0, factor - 1, max(frame_counts) * factor - features.size(1))
             features = F.pad(features, padding)
         else:
@@ -229,3 +233,8 @@ class ChunkwiseModel(AbsESPnetModel):
             counts = speech_lengths // hop
         # float64, because ESPnet sums squares over the corpus in the type it is given.
         return {"feats": features.double(), "feats_lengths": counts}
+
+
+def _shifted(frames: Tensor, room: int) -> Tensor:
+    """With a random part of their padding in front."""
+    return F.pad(frames, (0, 0, int(torch.randint(room - len(frames) + 1, ())), 0))

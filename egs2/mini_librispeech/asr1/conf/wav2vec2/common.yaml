@@ -17,9 +17,9 @@ decoder: rnn
 decoder_conf:
     embed_size: 32
     hidden_size: 64
-    dropout_rate: 0.2
+    dropout_rate: 0.5
 model_conf:
-    delay_ms: 0
+    delay_ms: 160  # room for training to shift the features by a chunk
 
 batch_type: numel
 batch_bins: 600000  # 37 s of audio
@@ -28,7 +28,7 @@ max_epoch: 6
 optim: muon
 optim_conf:
     lr: 0.003
-    weight_decay: 0.05
+    weight_decay: 0.1
     fused: true
 scheduler: cosineannealingwarmuprestarts
 scheduler_conf:

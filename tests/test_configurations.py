@@ -1,5 +1,6 @@
 """Every YAML that ships."""
 
+import subprocess
 from itertools import accumulate
 
 import pytest
@@ -9,6 +10,7 @@ from conftest import ROOT
 from espnet_chunkwise.data.configs import read_config
 from espnet_chunkwise.data.vocabulary import token_list
 from espnet_chunkwise.errors import UserError
+from espnet_chunkwise.recipe.options import parse_options
 from espnet_chunkwise.tasks import choose_task
 
 PAPER = sorted(ROOT.glob("conf/paper/*.yaml"))
@@ -82,3 +84,22 @@ def test_a_stock_model_that_would_need_editdistance_after_an_epoch_says_so_first
     args.model_conf["report_wer"] = True
     with pytest.raises(UserError, match="pip install editdistance"):
         task.check(args)
+
+
+@pytest.mark.parametrize(
+    ("given", "model", "source"),
+    [
+        ("", "summed", "ctc"),
+        ("--asr_tag chat", "chat", "ctc"),
+        ("--asr_tag mine --align_source mfa", "aligner", "mfa"),
+        ("--asr_tag=best", "best", "mfa"),
+        ("--asr_tag best --asr_config conf/train_rnnt.yaml --align_source ctc", "rnnt", "ctc"),
+    ],
+)
+def test_an4_picks_its_model_by_the_tag(given, model, source, tmp_path, monkeypatch):
+    (python := tmp_path / "python").write_text('#!/bin/sh\nshift 2; echo "$@"\n')
+    python.chmod(0o755)
+    monkeypatch.chdir(ROOT / "egs2/an4/asr1")
+    words = subprocess.check_output(["./run.sh", "--python", python, *given.split()], text=True)
+    options = parse_options(words.split(), "")
+    assert (options.asr_config, options.align_source) == (f"conf/train_{model}.yaml", source)

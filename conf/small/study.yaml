@@ -1,5 +1,5 @@
 # For ./run.sh --study. All runs share these settings, so none splices words: that takes an alignment.
-base: general.yaml
+base: [general.yaml, muon.yaml]
 
 decodings:
     beam: --beam_size 8 --eoc_threshold null
@@ -30,7 +30,6 @@ runs:
         seeds: 3
         joiner: chunkwise_aligner
         joiner_conf: {joint_size: 128, label_smoothing: 0.1, targets: ctc}
-    summed_penalty: {like: summed, joiner_conf: {late_penalty: 0.5}}
     summed_short: {like: summed, encoder_conf: {chunk_size: 8}, joiner_conf: {chunk_size: 8}}
     summed_long: {like: summed, encoder_conf: {chunk_size: 30}, joiner_conf: {chunk_size: 30}}
 

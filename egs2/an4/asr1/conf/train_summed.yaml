@@ -1,6 +1,9 @@
-# The Aligner with no alignment at all: its loss sums over the ways to fill the chunks.
-base: train_aligner.yaml
+# The Aligner with no alignment at all: the study's run `summed`.
+base: parts/quick.yaml
+joiner: chunkwise_aligner
 joiner_conf:
-    targets: ctc
-augment_conf:
-    splice_probability: 0.0
+    chunk_size: 10
+    joint_size: 128
+    label_smoothing: 0.1
+    targets: none
+    max_labels: 4

@@ -1,7 +1,8 @@
-# No alignment: the loss sums over the chunks near the model's own CTC head's choice.
+# No outside alignment: the targets are the best path of the model's own CTC head.
 base: common.yaml
 joiner: chunkwise_aligner
 joiner_conf:
-    chunk_size: 8
+    chunk_size: 5
     joint_size: 64
     targets: ctc
+    band: 0

@@ -1,4 +1,4 @@
 base: common.yaml
 joiner: chat
 joiner_conf:
-    chunk_size: 8
+    chunk_size: 4

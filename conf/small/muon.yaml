@@ -1,4 +1,4 @@
-# The optimiser that learned fastest on AN4, at the rate and decay that did best on its dev set.
+# Muon, which learns AN4 in far fewer updates than AdamW. See docs/study.md.
 optim: muon
 optim_conf:
     lr: 0.003

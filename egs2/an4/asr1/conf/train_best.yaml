@@ -1,4 +1,4 @@
-# The study's best run on dev, with spliced words and more updates. For ./run.sh --asr_tag best.
+# The study's run mfa_320, with spliced words and more updates. For ./run.sh --asr_tag best.
 base: parts/quick.yaml
 joiner: chunkwise_aligner
 joiner_conf:

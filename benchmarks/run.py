@@ -43,7 +43,12 @@ TIME_RATIOS = {
     "encoder_limit_fp32": ("products fp32", "encoder fp32"),
     **{
         f"search_{key}{suffix}": (f"search {baseline}", f"search {head}")
-        for suffix, head in (("", "aligner"), ("_chat", "chat"), ("_batch", "aligner, one batch"))
+        for suffix, head in (
+            ("", "aligner"),
+            ("_chat", "chat"),
+            ("_batch", "aligner, one batch"),
+            ("_threshold", "aligner, threshold"),
+        )
         for key, baseline in (
             ("default", "stock default"),
             ("maes", "stock maes"),

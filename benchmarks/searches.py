@@ -60,4 +60,6 @@ def searches(seconds: Sequence[float], device: str) -> dict[str, Work]:
         work[f"search {head}"] = partial(ours, search, [[x] for x in utterances])
         if head == "aligner":
             work["search aligner, one batch"] = partial(ours, search, [utterances])
+            papers = BeamSearch(search.predictor, search.joiner, beam_size=BEAM, eoc_threshold=0.5)
+            work["search aligner, threshold"] = partial(ours, papers, [[x] for x in utterances])
     return work

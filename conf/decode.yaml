@@ -1,5 +1,5 @@
 beam_size: 8
-# auto: the paper's 0.5 for the Chunkwise Aligner, and no threshold for CHAT and RNN-T.
+# auto: none, unless the Aligner's training YAML has one, as the paper's do.
 eoc_threshold: auto
 # Only for a stock streaming transducer: our chunks of 600 ms, and the four before each.
 decoding_window: 600

@@ -109,7 +109,7 @@ def test_the_threshold_rule_skips_the_labels_of_a_chunk_that_ends():
     joiner.eoc_output.bias.fill_(50)
     calls = []
     joiner.label_output.register_forward_hook(lambda *_: calls.append(1))
-    [state] = BeamSearch(predictor, joiner).decode(torch.randn(1, 30, 6), [30])
+    [state] = BeamSearch(predictor, joiner, eoc_threshold=0.5).decode(torch.randn(1, 30, 6), [30])
     assert (list(found(state)), calls) == ([()], [])
 
 
@@ -119,7 +119,8 @@ def test_a_long_utterance_settles_old_labels_and_loses_none(beam_size):
     joiner.eoc_output.weight.zero_()
     joiner.eoc_output.bias.fill_(-3)  # so each chunk is filled
     encoded = torch.randn(1, 3 * 200, 6)
-    [state] = BeamSearch(predictor, joiner, beam_size=beam_size).decode(encoded, [600])
+    search = BeamSearch(predictor, joiner, beam_size=beam_size, eoc_threshold=0.5)
+    [state] = search.decode(encoded, [600])
     best = state.nbest()[0]
     assert [label.chunk for label in best.labels] == [n // 2 for n in range(400)]
     assert state.beams.length.max() <= MAX_UNDECIDED
@@ -151,3 +152,16 @@ def test_between_checks_the_search_never_waits_for_its_device(name):
     chunk = joiner.prepare(torch.empty(2, joiner.chunk_frames, 6, device="meta"))[:, 0]
     after, slots = search.search_chunk(beams, chunk, beams.score.double())
     assert slots == 3 and [x.shape for x in after[:6]] == [x.shape for x in beams[:6]]
+
+
+def test_auto_is_the_threshold_of_the_training_yaml_and_otherwise_none():
+    predictor, plain = networks("chunkwise_aligner")
+    papers = JOINERS["chunkwise_aligner"](6, 8, 3, chunk_size=3, joint_size=8, eoc_threshold=0.5)
+    papers.load_state_dict(plain.state_dict())
+    encoded = torch.randn(1, 9, 6)
+
+    def search(joiner, **options):
+        return found(BeamSearch(predictor, joiner, **options).decode(encoded, [9])[0])
+
+    assert search(plain) == search(papers, eoc_threshold=None) != search(papers)
+    assert search(papers) == search(plain, eoc_threshold=0.5)

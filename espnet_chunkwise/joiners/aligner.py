@@ -33,6 +33,7 @@ class ChunkwiseAligner(Joiner):
         band: int | None = None,
         max_labels: int | None = None,
         late_penalty: float = 0.0,
+        eoc_threshold: float | None = None,
     ):
         super().__init__()
         require(chunk_size >= 2, f"chunk_size must be at least 2, not {chunk_size}")
@@ -43,7 +44,10 @@ class ChunkwiseAligner(Joiner):
         self.targets = targets
         self.band = {"word_times": 0, "ctc": 1}.get(targets) if band is None else band
         require(not late_penalty or self.band != 0, "late_penalty needs a band above 0")
-        self.eoc_threshold = 0.5 if self.band == 0 else None
+        require(
+            eoc_threshold is None or 0 < eoc_threshold < 1, "eoc_threshold must be between 0 and 1"
+        )
+        self.eoc_threshold = eoc_threshold
         self.late_penalty = late_penalty
         self.label_smoothing = label_smoothing
         self.from_encoder = nn.Linear(encoder_size, joint_size)

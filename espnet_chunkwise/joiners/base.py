@@ -36,7 +36,7 @@ class Joining(ABC):
     max_labels: int
     """The most labels that the search may emit in one chunk."""
     eoc_threshold: float | None = None
-    """The search rule that suits the loss: None for a sum over paths."""
+    """The search rule that the decoding option `auto` stands for."""
 
     def chunk_count(self, frames: int) -> int:
         return frames // self.chunk_frames

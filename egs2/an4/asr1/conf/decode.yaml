@@ -1,3 +1,3 @@
 beam_size: 8
-# auto: the paper's 0.5 for the Chunkwise Aligner, and no threshold for CHAT and RNN-T.
+# auto: none, unless the Aligner's training YAML has one, as the paper's do.
 eoc_threshold: auto

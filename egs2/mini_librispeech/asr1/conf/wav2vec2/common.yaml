@@ -24,7 +24,7 @@ model_conf:
 batch_type: numel
 batch_bins: 600000  # 37 s of audio
 num_iters_per_epoch: 300
-max_epoch: 6
+max_epoch: 16
 optim: muon
 optim_conf:
     lr: 0.003
@@ -32,7 +32,7 @@ optim_conf:
     fused: true
 scheduler: cosineannealingwarmuprestarts
 scheduler_conf:
-    first_cycle_steps: 1800
+    first_cycle_steps: 4800
     warmup_steps: 50
     max_lr: 0.005
     min_lr: 0.00002

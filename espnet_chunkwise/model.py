@@ -142,9 +142,11 @@ class ChunkwiseModel(AbsESPnetModel):
             speech = speech.masked_fill(is_padding, 0)
             speech = F.pad(speech, (self.context_samples, max(padded) - speech.size(1)))
             features = self.normalize(self.frontend(speech))
+        frames = lengths.new_tensor(frame_counts)
         if self.training and self.augment_features is not None:
-            features, _ = self.augment_features(features, lengths // self.frontend.hop_samples)
-        return self.encoder(features, lengths.new_tensor(frame_counts)), frame_counts
+            # With their context and padding: a time warp drops what lies past these lengths.
+            features, _ = self.augment_features(features, (frames + 1) * self.encoder.factor - 1)
+        return self.encoder(features, frames), frame_counts
 
     def _utterance_features(self, speech: Tensor, lengths: Sequence[int]) -> list[Tensor]:
         return [self.frontend(row[:length]) for row, length in zip(speech, lengths, strict=True)]

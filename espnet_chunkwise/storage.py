@@ -31,6 +31,10 @@ def is_stored_model(path: Path) -> bool:
     return path.is_file() or (path / CONFIG).exists()
 
 
+def has_trained_weights(experiment: Path) -> bool:
+    return any(path.name != FRONTEND for path in experiment.glob("*.pth"))
+
+
 def averaged_weights(experiment: Path) -> Path:
     paths = [experiment / AVERAGED_WEIGHTS, experiment / _AVERAGED_BY_LOSS]
     return next(filter(Path.exists, paths), paths[0])

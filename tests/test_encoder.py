@@ -4,6 +4,7 @@ import sys
 import pytest
 import torch
 import torchaudio
+from espnet2.asr.specaug.specaug import SpecAug
 from tones import TOKENS, tiny_model
 from torch.nn import functional as F
 
@@ -117,3 +118,13 @@ def test_the_training_paths_compute_what_the_plain_ones_do(conf, monkeypatch):
     recomputed = gradients()
     monkeypatch.setattr("espnet_chunkwise.encoder.block._LEAST_TO_RECOMPUTE", 9999)
     torch.testing.assert_close(recomputed, gradients())
+
+
+@pytest.mark.parametrize("subsampling", [2, 4, 8])
+def test_a_time_warp_keeps_every_frame_of_a_ragged_batch(subsampling):
+    model = tiny_model("chat", subsampling=subsampling).train()
+    speech, lengths = torch.randn(2, 16000), [16000, 9000]
+    plain, _ = model.encode(speech, lengths)
+    model.augment_features = SpecAug(apply_freq_mask=False, apply_time_mask=False)
+    warped, _ = model.encode(speech, lengths)
+    assert warped.top.shape == plain.top.shape and not warped.top.allclose(plain.top)

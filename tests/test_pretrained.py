@@ -146,6 +146,8 @@ def test_a_recipe_computes_features_once_and_its_pack_stands_alone(
 
     with monkeypatch.context() as patch:
         patch.setattr(Network, "_run", only_on_silence)
+        # What a failed start leaves behind is no model, and binds no setting.
+        assert "accum_grad" in run_stages("--stage", 11, "--asr_args", "--accum_grad 1000")
         assert run_stages("--stage", 11, "--stop_stage", 11) is None
     assert run_stages("--stage", 12) is None
     decoded = Path("exp/asr_tiny/decode/dev")

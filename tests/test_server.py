@@ -153,7 +153,7 @@ async def test_limits(serving):
         "max_upload_mb": 1,
         "max_upload_seconds": 1,
     }
-    async with serving(idle_seconds=0.3, **limits) as client:
+    async with serving(**limits) as client:
         for audio, cause in ((wav(TEXT), "1 s at most"), (bytes(2 << 20), "1 MB at most")):
             response = await client.post(
                 "/v1/audio/transcriptions", data={"file": io.BytesIO(audio)}
@@ -162,11 +162,11 @@ async def test_limits(serving):
         socket = await client.ws_connect("/v1/stream")
         with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
             await client.ws_connect("/v1/stream")
-        assert [message.json()["message"] async for message in socket] == ["no audio for 0.3 s"]
-    async with serving(**limits) as client:
-        socket = await client.ws_connect("/v1/stream")
         await socket.send_bytes(bytes(1026))
         assert (await socket.receive()).data == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
+    async with serving(idle_seconds=0.3) as client:
+        socket = await client.ws_connect("/v1/stream")
+        assert [message.json()["message"] async for message in socket] == ["no audio for 0.3 s"]
 
 
 async def test_bad_streams_are_told_why(serving):

@@ -63,7 +63,10 @@ def test_a_study_reports_what_is_finished_and_finds_the_delay(study):
     assert 250 < late - early < 550
     assert row("late")["minus early"] and Path("exp/study/dev.png").exists()
 
-    assert study("--study_runs", "late", decodings={"beam": "--beam_size 2"}) is None
+    assert study("--study_runs", "late", max_epoch=2) is None
+    assert "Not all seeds are scored yet of early" in Path("exp/study/RESULTS.md").read_text()
+    runs = STUDY["runs"] | {"late": STUDY["runs"]["late"] | {"max_epoch": 2}}
+    assert study("--study_runs", "late", runs=runs, decodings={"beam": "--beam_size 2"}) is None
     assert "Not all seeds are scored yet of early" in Path("exp/study/RESULTS.md").read_text()
     assert "early.0 was trained with another batch_size" in study("--stage", 12, batch_size=4)
 
@@ -82,6 +85,10 @@ def test_a_study_reports_what_is_finished_and_finds_the_delay(study):
 def test_a_mistake_in_any_run_is_refused_before_the_first_stage(study, changes, message):
     assert message in study(**changes)
     assert not Path("dump").exists()
+
+
+def test_one_seed_for_all_runs_is_refused(study):
+    assert "a study sets the seeds" in study("--asr_args", "--seed 1")
 
 
 def test_the_interval_widens_where_seeds_disagree(tmp_path):

@@ -29,6 +29,7 @@ class WholeAligner(ChunkwiseAligner):
             chunk_size=max_labels + 1,
             joint_size=joint_size,
             label_smoothing=label_smoothing,
+            eoc_threshold=0.5,
         )
         self.chunk_frames = 1  # so audio is padded to whole frames only
         self.targets = "none"

@@ -16,6 +16,7 @@ from espnet_chunkwise.data.tables import read_table, write_table
 from espnet_chunkwise.errors import UserError, located, require, warn
 from espnet_chunkwise.recipe.data_stages import read_sample_counts
 from espnet_chunkwise.recipe.options import Options
+from espnet_chunkwise.recipe.resuming import has_ended
 from espnet_chunkwise.recipe.training_run import SHAPES, TrainingRun
 from espnet_chunkwise.stamps import Stamp, build_once, current, exclusive
 from espnet_chunkwise.storage import AVERAGED_WEIGHTS
@@ -211,6 +212,16 @@ def prepare_targets(options: Options) -> None:
 def _training_inputs(run: TrainingRun) -> list[Path]:
     start = [current(run.options.align_exp / AVERAGED_WEIGHTS, 9)] if run.options.align_init else []
     return _word_times(run) + start
+
+
+def is_trained(options: Options) -> bool:
+    """Whether training has run to its end with today's settings, data and word times."""
+    run = TrainingRun.of_asr(options)
+    try:
+        run.check_resumable(_training_inputs(run))
+    except UserError:
+        return False
+    return has_ended(run.folder, vars(run.settings))
 
 
 def train(options: Options) -> None:

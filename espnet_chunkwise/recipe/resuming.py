@@ -10,6 +10,7 @@ from espnet_chunkwise.errors import name_some, require
 from espnet_chunkwise.recipe.jobs import Job, run_jobs
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.stamps import Stamp
+from espnet_chunkwise.storage import has_trained_weights
 
 _PROGRESS, _UNFINISHED = ".progress", "unfinished\n"
 # Settings that a resumed run may change.
@@ -22,7 +23,7 @@ _FREE_SETTINGS = frozenset({
 def changed_settings(folder: Path, settings: Mapping[str, object]) -> list[str]:
     """Those that the weights in `folder` were trained with another value of."""
     earlier = Stamp.read(folder)
-    if not (earlier and any(folder.glob("*.pth"))):
+    if not (earlier and has_trained_weights(folder)):
         return []
     now = Stamp.of(earlier.stage, settings, []).settings
     return [key for key, value in earlier.settings.items() if now.get(key, value) != value]
@@ -33,7 +34,7 @@ def resumable_stamp(
 ) -> Stamp:
     """The stamp for training in `folder`. Refuses if its weights have another."""
     stamp = Stamp.of(stage, {k: v for k, v in settings.items() if k not in _FREE_SETTINGS}, inputs)
-    if any(folder.glob("*.pth")) and (earlier := Stamp.read(folder)):
+    if has_trained_weights(folder) and (earlier := Stamp.read(folder)):
         # A setting that the earlier release did not have yet cannot have changed.
         known = earlier.settings | earlier.inputs | stamp.inputs
         changed = [key for key in stamp.differences(earlier) if key in known]
@@ -50,6 +51,14 @@ def resumable_stamp(
 
 def _progress(folder: Path) -> str:
     return (folder / _PROGRESS).read_text(encoding="utf-8") if (folder / _PROGRESS).exists() else ""
+
+
+def _ending(settings: Mapping[str, object]) -> str:
+    return f"{settings['max_epoch']} epochs, patience {settings['patience']}\n"
+
+
+def has_ended(folder: Path, settings: Mapping[str, object]) -> bool:
+    return _progress(folder) == _ending(settings)
 
 
 def check_finished(folder: Path, stage: int) -> None:
@@ -69,15 +78,14 @@ def train_or_resume(
     on_line: Callable[[str], None] | None = None,
 ) -> None:
     gpus, nodes, progress = options.ngpu, options.num_nodes, folder / _PROGRESS
-    ending = f"{settings['max_epoch']} epochs, patience {settings['patience']}\n"
-    has_ended = _progress(folder) == ending
     trained = max((int(path.stem[:-5]) for path in folder.glob("[0-9]*epoch.pth")), default=0)
     require(
         trained <= int(str(settings["max_epoch"])),
         f"{folder} has been trained for {trained} epochs, which is more than max_epoch",
     )
     # Where only the result is left, without its checkpoint, training would start over it.
-    if any(folder.glob("*.ave.pth")) and (has_ended or not (folder / "checkpoint.pth").exists()):
+    can_go_on = (folder / "checkpoint.pth").exists() and not has_ended(folder, settings)
+    if any(folder.glob("*.ave.pth")) and not can_go_on:
         print(f"{folder} is trained already", file=sys.stderr)
         return
     placement: list[object] = ["--output_dir", folder, "--resume", "true", "--ngpu", gpus]
@@ -99,4 +107,4 @@ def train_or_resume(
         run_jobs(jobs, "cuda_cmd", on_line, gpus)
     finally:
         meeting.unlink(missing_ok=True)
-    write_text(progress, ending)
+    write_text(progress, _ending(settings))

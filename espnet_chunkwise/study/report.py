@@ -19,6 +19,7 @@ from espnet_chunkwise.evaluation.figures import save_figure
 from espnet_chunkwise.evaluation.results import METRICS
 from espnet_chunkwise.evaluation.systems import System
 from espnet_chunkwise.recipe.decode_stages import decoding_settings
+from espnet_chunkwise.recipe.model_stages import is_trained
 from espnet_chunkwise.recipe.options import Options
 from espnet_chunkwise.stamps import Stamp, current
 from espnet_chunkwise.study.measuring import Scores
@@ -58,6 +59,7 @@ def _scored(plan: Plan, run: Run, sets: list[str]) -> list[Path]:
         plan.experiment(run, seed)
         for seed in range(run.seeds)
         if all(_is_scored(plan.decoding(run, seed, d), n) for d in plan.decodings for n in sets)
+        and is_trained(plan.training(run, seed))
     ]
 
 

@@ -45,6 +45,7 @@ def _write_config(plan: Plan, run: Run, seed: int) -> None:
         write_text(path, yaml.safe_dump(run.config | {"seed": seed}, allow_unicode=True))
     training = TrainingRun.of_asr(plan.training(run, seed))
     require(training.task.name == "chunkwise", f"{path}: for a stock model, use chunkwise compare")
+    require(training.settings.seed == seed, "a study sets the seeds: take --seed out of --asr_args")
     changed = changed_settings(training.folder, vars(training.settings))
     require(
         not changed,

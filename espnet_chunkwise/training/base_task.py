@@ -29,7 +29,7 @@ from espnet_chunkwise.data.tables import read_lines, read_table, read_yaml
 from espnet_chunkwise.data.vocabulary import Vocabulary
 from espnet_chunkwise.errors import exit_on_user_error, located, name_some, require
 from espnet_chunkwise.stamps import digest_path, exclusive
-from espnet_chunkwise.storage import BPE_MODEL, CONFIG
+from espnet_chunkwise.storage import BPE_MODEL, CONFIG, has_trained_weights
 from espnet_chunkwise.training.augmentation import Augmentation, WordPool
 from espnet_chunkwise.training.finetuning import check_frozen, load_pretrained
 from espnet_chunkwise.training.muon import Muon
@@ -172,7 +172,7 @@ class BaseTask(abs_task.AbsTask):
     def _check_against_checkpoint(cls, args: argparse.Namespace) -> None:
         """ESPnet would overwrite config.yaml first, and so spoil the model that is there."""
         folder = Path(args.output_dir)
-        if not any(folder.glob("*.pth")) or not (folder / CONFIG).exists():
+        if not has_trained_weights(folder) or not (folder / CONFIG).exists():
             return
         stored, completed = read_yaml(folder / CONFIG), copy.deepcopy(args)
         cls.outline(completed, in_place=True)

@@ -1,11 +1,11 @@
-"""Augmentation of features, which leaves their timing alone."""
+"""Augmentation of features."""
 
 import torch
 from torch import Tensor, nn
 
 
 class FeatureAugmentation(nn.Module):
-    """A random stretch of the frequency axis, then ESPnet's SpecAugment masks."""
+    """A random stretch of the frequency axis, then ESPnet's SpecAugment."""
 
     def __init__(self, frequency_warp: float, specaug: nn.Module | None):
         super().__init__()

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Trains both heads and every baseline, and compares them. Options go to run.sh.
+# Trains both heads and every baseline, and compares them.
+# Options such as --corpus and --ngpu go to run.sh. Folders and sets must keep their default names.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -18,6 +19,7 @@ done
 python=
 while [ $# -gt 0 ]; do
     if [ "$1" = --python ]; then python=$2; fi
+    if [[ $1 == --python=* ]]; then python=${1#*=}; fi
     shift
 done
 # shellcheck source=egs2/TEMPLATE/asr1/path.sh

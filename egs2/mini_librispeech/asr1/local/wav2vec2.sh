@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Trains each head on a frozen wav2vec 2.0, and scores that by itself too. Options go to run.sh.
+# Trains each head on a frozen wav2vec 2.0, and scores that by itself too.
+# Options such as --corpus and --ngpu go to run.sh. Folders and sets must keep their default names.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,6 +13,7 @@ done
 python=
 while [ $# -gt 0 ]; do
     if [ "$1" = --python ]; then python=$2; fi
+    if [[ $1 == --python=* ]]; then python=${1#*=}; fi
     shift
 done
 # shellcheck source=egs2/TEMPLATE/asr1/path.sh

@@ -1,5 +1,5 @@
 # For ./run.sh --study. All runs share these settings, so none splices words: that takes an alignment.
-base: [general.yaml, muon.yaml]
+base: general.yaml
 
 decodings:
     beam: --beam_size 8 --eoc_threshold null

@@ -118,6 +118,7 @@ def test_stable_text_never_changes_and_partials_stay_as_they_were(token_type):
     speech2text = untrained(
         token_type,
         max_segment=2.0,
+        eoc_threshold=0.5 if token_type == "char" else None,
         hotword_weight=1.0 if token_type == "char" else 0.2,
         hotwords=["a b"] if token_type == "char" else ["DO RE MI FA DO RE"],
     )

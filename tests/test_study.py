@@ -106,7 +106,7 @@ def test_the_interval_widens_where_seeds_disagree(tmp_path):
     assert difference == pytest.approx(0) and low < -9 and high > 9
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("egs2/*/*/conf/study.yaml")), ids=str)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("egs2/*/*/conf/study*.yaml")), ids=str)
 def test_every_run_of_a_shipped_study_builds(path, tmp_path):
     for run in read_plan(Options(study=str(path))).runs.values():
         (tmp_path / "run.yaml").write_text(yaml.safe_dump(run.config))

@@ -1,4 +1,4 @@
-# For ./run.sh --study: rnnt and summed with twice the updates, which the control needs to converge.
+# For ./run.sh --study: rnnt and summed with twice the updates. The control is tuned for that.
 base: parts/quick.yaml
 max_epoch: 12
 scheduler_conf: {first_cycle_steps: 6000}
